@@ -1,0 +1,47 @@
+"""Builds kernelpick._native from every .cpp file under kernels_cpp, in parallel and incrementally."""
+
+import hashlib
+import os
+import sys
+from pathlib import Path
+
+import numpy
+from pybind11.setup_helpers import ParallelCompile, Pybind11Extension, build_ext
+from setuptools import setup
+
+ROOT = Path("kernels_cpp")
+HEADERS = sorted(ROOT.rglob("*.h"))
+USER_FLAGS = f"{os.environ.get('CFLAGS', '')} {os.environ.get('CXXFLAGS', '')}".split()
+
+# The module is baseline code: only target regions use more. Contraction is off so that the
+# compiler cannot change a result by fusing a multiply and an add that were written apart.
+FLAGS = ["-ffp-contract=off", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror=psabi"]
+if not any(flag.startswith("-O") for flag in USER_FLAGS):
+    FLAGS.append("-O3")
+
+
+def is_stale(object_file: str, source: str) -> bool:
+    return os.path.getmtime(object_file) < max(map(os.path.getmtime, [source, *HEADERS]))
+
+
+class BuildExtension(build_ext):
+    def build_extensions(self) -> None:
+        # Objects are reused only by a build with the same compiler, flags and headers.
+        toolchain = [os.environ.get(name) for name in ("CC", "CXX", "CPPFLAGS")]
+        recipe = repr([toolchain, USER_FLAGS, FLAGS, numpy.__version__, sys.version])
+        self.build_temp = os.path.join(self.build_temp, hashlib.sha256(recipe.encode()).hexdigest()[:12])
+        self.force = True  # always link, since the last link may have had other objects
+        super().build_extensions()
+
+
+native = Pybind11Extension(
+    "kernelpick._native",
+    sorted(path.as_posix() for path in ROOT.rglob("*.cpp")),
+    depends=[path.as_posix() for path in HEADERS],
+    include_dirs=[str(ROOT), str(ROOT / "include"), numpy.get_include()],
+    extra_compile_args=FLAGS,
+    cxx_std=20,
+)
+
+with ParallelCompile(needs_recompile=is_stale):
+    setup(ext_modules=[native], cmdclass={"build_ext": BuildExtension})
