@@ -3,4 +3,39 @@
 from kernelpick import hal
 from kernelpick.hal import cpu
 
-__all__ = ["cpu", "hal"]
+# Everything else needs NumPy, so it loads on first use: `cpu()` alone then takes milliseconds.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from kernelpick._ops import gemm, matmul
+    from kernelpick.registry.errors import DispatchError
+    from kernelpick.registry.op import define_op
+    from kernelpick.registry.options import configure, options
+    from kernelpick.registry.spec import Spec
+    from kernelpick.registry.tracing import trace
+
+__all__ = ["DispatchError", "Spec", "configure", "cpu", "define_op", "gemm", "hal", "matmul", "options", "trace"]
+
+_HOMES = {
+    "DispatchError": "registry.errors",
+    "Spec": "registry.spec",
+    "configure": "registry.options",
+    "define_op": "registry.op",
+    "gemm": "_ops",
+    "matmul": "_ops",
+    "options": "registry.options",
+    "trace": "registry.tracing",
+}
+
+if not TYPE_CHECKING:  # a type checker would take it to mean that every name exists
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module 'kernelpick' has no attribute {name!r}")
+        from importlib import import_module
+
+        value = globals()[name] = getattr(import_module(f"kernelpick.{_HOMES[name]}"), name)
+        return value
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,32 @@
+"""The activations that ops fuse, as formulas."""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from kernelpick.registry.arrays import Array
+
+_erfc = np.vectorize(math.erfc, otypes=[np.float64])
+
+
+def _sigmoid(y: Array) -> Any:
+    return np.exp(np.minimum(y, 0)) / (1 + np.exp(-np.abs(y)))
+
+
+FORMULAS: dict[str | None, Callable[[Array], Any]] = {
+    None: lambda y: y,
+    "relu": lambda y: np.maximum(y, 0),
+    "relu6": lambda y: np.clip(y, 0, 6),
+    "gelu": lambda y: y * _erfc(-y / math.sqrt(2)) / 2,
+    "gelu_tanh": lambda y: y * (1 + np.tanh(math.sqrt(2 / math.pi) * (y + 0.044715 * y**3))) / 2,
+    "silu": lambda y: y * _sigmoid(y),
+}
+KEEP_INTEGERS = (None, "relu", "relu6")
+
+
+def check_activation(activation: object) -> None:
+    if activation is not None and not (isinstance(activation, str) and activation in FORMULAS):
+        kind = ValueError if isinstance(activation, str) else TypeError
+        raise kind(f"activation must be one of {', '.join(map(repr, FORMULAS))}, not {activation!r}")

@@ -1,0 +1,189 @@
+// The callable base of every op: bind the arguments, look up a plan, run it. It knows no particular op.
+// It is a vectorcall type because pybind11's __call__ alone costs more than a small product.
+
+#include <Python.h>
+#include <structmember.h>
+
+#include "bindings/arguments.h"
+#include "bindings/execute.h"
+#include "bindings/key.h"
+#include "bindings/plan.h"
+
+namespace kp::bindings {
+namespace {
+
+// Context variables: this thread's or task's options, as a plain tuple, and its open traces.
+PyObject *local_options, *open_traces;
+
+struct State {
+  Signature signature;
+  PlanCache plans;
+};
+
+struct Dispatcher {
+  PyObject ob_base;
+  vectorcallfunc vectorcall;
+  State* state;
+};
+
+Dispatcher* as_dispatcher(PyObject* self) { return reinterpret_cast<Dispatcher*>(self); }
+
+State& state_of(PyObject* self) {
+  if (!as_dispatcher(self)->state) raise(PyExc_TypeError, "this op was not made by define_op or prepack");
+  return *as_dispatcher(self)->state;
+}
+
+// Turns C++ exceptions into Python's. It lets others through, as a dying thread's unwinding must pass.
+template <class Body>
+PyObject* guarded(const Body& body) {
+  try {
+    return body().release().ptr();
+  } catch (py::error_already_set& error) {
+    error.restore();
+  } catch (const py::builtin_exception& error) {
+    error.set_error();
+  } catch (const std::bad_alloc&) {
+    PyErr_NoMemory();
+  } catch (const std::exception& error) {
+    PyErr_SetString(PyExc_RuntimeError, error.what());
+  }
+  return nullptr;
+}
+
+py::object current(PyObject* variable) {
+  PyObject* value;
+  if (PyContextVar_Get(variable, Py_None, &value) < 0) throw py::error_already_set();
+  return own(value);
+}
+
+// Returns false if the value is not yet in the form that checks and kernels get.
+bool add_to_key(Key& key, const Parameter& parameter, PyObject* value) {
+  PyObject* fallback = parameter.fallback.ptr();
+  if (parameter.role == Role::kData && PyFloat_CheckExact(value)) {
+    const bool at_default =
+        fallback && PyFloat_Check(fallback) && PyFloat_AS_DOUBLE(fallback) == PyFloat_AS_DOUBLE(value);
+    return key.add_flag(at_default), true;
+  }
+  const bool ready = parameter.role == Role::kAny || value == fallback ||
+                     (parameter.role == Role::kArray && PyArray_CheckExact(value));
+  return ready && key.add(value);
+}
+
+// Converts the values in place, and describes them in `key`.
+void normalise(PyObject* self, const Signature& signature, Values& values, Key& key) {
+  for (size_t slot = 0; slot < values.size(); ++slot) {
+    const Parameter& parameter = signature.parameters()[slot];
+    if (parameter.fixed() || add_to_key(key, parameter, values[slot])) continue;
+    values.set(slot, py::handle(self).attr("_convert")(slot, py::handle(values[slot])));
+    if (!add_to_key(key, parameter, values[slot])) key.spoil();
+  }
+}
+
+PyObject* call(PyObject* self, PyObject* const* arguments, size_t flags, PyObject* keywords) {
+  return guarded([&] {
+    State& state = state_of(self);
+    Values values(state.signature.parameters().size());
+    const Controls controls = state.signature.bind(arguments, PyVectorcall_NARGS(flags), keywords, values);
+    Key key;
+    normalise(self, state.signature, values, key);
+    if (!key.add(controls.kernel) || !key.add(current(local_options).ptr())) key.spoil();
+
+    std::shared_ptr<const Plan> plan = key.usable() ? state.plans.find(key.bytes()) : nullptr;
+    if (!plan) {
+      const uint64_t epoch = PlanCache::epoch();
+      py::object source = py::handle(self).attr("_plan")(values.to_tuple(), py::handle(controls.kernel));
+      plan = std::make_shared<const Plan>(std::move(source), values);
+      if (key.usable()) state.plans.insert(key.bytes(), plan, epoch);
+    }
+    return execute(*plan, values, controls.out, current(open_traces));
+  });
+}
+
+// The first half of a call, for `explain`: returns (values, out, kernel).
+PyObject* bind(PyObject* self, PyObject* const* arguments, Py_ssize_t positional, PyObject* keywords) {
+  return guarded([&] {
+    const Signature& signature = state_of(self).signature;
+    Values values(signature.parameters().size());
+    const Controls controls = signature.bind(arguments, positional, keywords, values);
+    Key key;
+    normalise(self, signature, values, key);
+    return py::make_tuple(values.to_tuple(), py::handle(controls.out), py::handle(controls.kernel));
+  });
+}
+
+int initialise(PyObject* self, PyObject* arguments, PyObject*) {
+  PyObject *name, *parameters;
+  if (!PyArg_ParseTuple(arguments, "UO!", &name, &PyTuple_Type, &parameters)) return -1;
+  PyObject* none = guarded([&] {
+    if (as_dispatcher(self)->state) raise(PyExc_TypeError, "an op cannot be initialised twice");
+    require_numpy();
+    as_dispatcher(self)->state = new State{
+        Signature(py::reinterpret_borrow<py::object>(name), py::reinterpret_borrow<py::tuple>(parameters))};
+    // Before Python 3.12 a class written in Python does not inherit the flag.
+    if (Py_TYPE(self)->tp_call == PyVectorcall_Call) Py_TYPE(self)->tp_flags |= Py_TPFLAGS_HAVE_VECTORCALL;
+    return py::none();
+  });
+  Py_XDECREF(none);
+  return none ? 0 : -1;
+}
+
+PyObject* create(PyTypeObject* type, PyObject*, PyObject*) {
+  PyObject* self = type->tp_alloc(type, 0);
+  if (self) as_dispatcher(self)->vectorcall = call;
+  return self;
+}
+
+int traverse(PyObject* self, visitproc visit, void* arg) {
+  Py_VISIT(Py_TYPE(self));
+  const State* state = as_dispatcher(self)->state;
+  return state ? state->plans.traverse(visit, arg) : 0;
+}
+
+int clear(PyObject* self) {
+  if (State* state = as_dispatcher(self)->state) state->plans.clear();
+  return 0;
+}
+
+void destroy(PyObject* self) {
+  PyTypeObject* type = Py_TYPE(self);
+  PyObject_GC_UnTrack(self);
+  delete as_dispatcher(self)->state;
+  type->tp_free(self);
+  Py_DECREF(type);
+}
+
+template <class Function>
+void* erased(Function* function) {
+  return reinterpret_cast<void*>(function);
+}
+
+}  // namespace
+
+void bind_dispatcher(py::module_& module) {
+  static PyMemberDef members[] = {
+      {"__vectorcalloffset__", T_PYSSIZET, offsetof(Dispatcher, vectorcall), READONLY}, {}};
+  static PyMethodDef methods[] = {
+      {"_bind", reinterpret_cast<PyCFunction>(erased(bind)), METH_FASTCALL | METH_KEYWORDS}, {}};
+  static PyType_Slot slots[] = {{Py_tp_new, erased(create)},
+                                {Py_tp_init, erased(initialise)},
+                                {Py_tp_call, erased(PyVectorcall_Call)},
+                                {Py_tp_traverse, erased(traverse)},
+                                {Py_tp_clear, erased(clear)},
+                                {Py_tp_dealloc, erased(destroy)},
+                                {Py_tp_members, members},
+                                {Py_tp_methods, methods},
+                                {}};
+  static PyType_Spec spec = {"kernelpick._native.Dispatcher", sizeof(Dispatcher), 0,
+                             Py_TPFLAGS_DEFAULT | Py_TPFLAGS_BASETYPE | Py_TPFLAGS_HAVE_GC |
+                                 Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_IMMUTABLETYPE,
+                             slots};
+  module.attr("Dispatcher") = own(PyType_FromSpec(&spec));
+
+  local_options = own(PyContextVar_New("kernelpick.options", nullptr)).release().ptr();
+  open_traces = own(PyContextVar_New("kernelpick.traces", nullptr)).release().ptr();
+  module.attr("local_options") = py::handle(local_options);
+  module.attr("open_traces") = py::handle(open_traces);
+  module.def("forget_plans", &PlanCache::forget_all);
+}
+
+}  // namespace kp::bindings

@@ -1,0 +1,15 @@
+// Crossing from Python's objects into a C++ kernel and back.
+#pragma once
+
+#include "bindings/python.h"
+#include "kernelpick/abi.h"
+
+namespace kp::bindings {
+
+// The result points into `object`.
+void describe(PyObject* object, kp_value& value);
+
+// Runs a kernel or a packer, emits what it logged, and raises if it failed. Returns false if it declined.
+bool invoke(kp_function function, const char* name, const kp_call& call, bool spin, bool release_gil);
+
+}  // namespace kp::bindings

@@ -1,0 +1,88 @@
+// The C++ kernels' declarations and layouts, and the settings of the runtime that they use.
+
+#include <memory>
+
+#include "bindings/arguments.h"
+#include "bindings/invoke.h"
+#include "kernelpick/kernel.h"
+#include "runtime/context.h"
+#include "runtime/memory.h"
+
+namespace kp::bindings {
+namespace {
+
+using runtime::Buffer;
+
+// A call as a layout's functions see it. The arrays must be aligned and in native byte order.
+struct LayoutCall {
+  LayoutCall(const py::tuple& values, int threads) : arguments(values.size()) {
+    require_numpy();
+    for (size_t slot = 0; slot < values.size(); ++slot) describe(values[slot].ptr(), arguments[slot]);
+    call = {sizeof call, arguments.data(), nullptr, nullptr, threads};
+  }
+
+  void run(kp_function function, const kp_layout& layout, const Buffer& buffer) {
+    call.packed = buffer.data();
+    invoke(function, layout.name, call, /*spin=*/false, /*release_gil=*/true);
+  }
+
+  std::vector<kp_value> arguments;
+  kp_call call;
+};
+
+std::unique_ptr<Buffer> pack(const kp_layout& layout, const py::tuple& values, int threads) {
+  LayoutCall packing(values, threads);
+  auto buffer = std::make_unique<Buffer>(layout.bytes(&packing.call));
+  packing.run(layout.pack, layout, *buffer);
+  return buffer;
+}
+
+void unpack(const kp_layout& layout, const Buffer& buffer, const py::tuple& values, int threads) {
+  LayoutCall(values, threads).run(layout.unpack, layout, buffer);
+}
+
+py::list declarations() {
+  py::list kernels;
+  for (const Declaration* link = Declaration::first; link; link = link->next) {
+    kernels.append(py::cast(&link->kernel, py::return_value_policy::reference));
+  }
+  return kernels;
+}
+
+template <const char* kp_kernel::* field>
+const char* text_or_empty(const kp_kernel& kernel) {
+  return kernel.*field ? kernel.*field : "";
+}
+
+}  // namespace
+
+void bind_kernels(py::module_& module) {
+  host = &runtime::services();
+
+  py::class_<Buffer>(module, "Buffer").def_property_readonly("nbytes", &Buffer::size);
+  py::class_<kp_layout>(module, "Layout")
+      .def_readonly("name", &kp_layout::name)
+      .def("pack", pack)
+      .def("unpack", unpack);
+  py::class_<kp_kernel>(module, "Declaration")
+      .def_property_readonly("op", text_or_empty<&kp_kernel::op>)
+      .def_property_readonly("name", text_or_empty<&kp_kernel::name>)
+      .def_property_readonly("needs", text_or_empty<&kp_kernel::needs>)
+      .def_property_readonly("when", text_or_empty<&kp_kernel::when>)
+      .def_property_readonly("prefer", text_or_empty<&kp_kernel::prefer>)
+      .def_property_readonly("takes", text_or_empty<&kp_kernel::takes>)
+      .def_property_readonly("not_built", text_or_empty<&kp_kernel::not_built>)
+      .def_readonly("priority", &kp_kernel::priority)
+      .def_readonly("strided", &kp_kernel::strided)
+      .def_readonly("layout", &kp_kernel::layout);
+  module.def("declarations", declarations);
+
+  module.def("set_log_level",
+             [](int level) { __atomic_store_n(&runtime::services().log_level, level, __ATOMIC_RELAXED); });
+  module.def("set_caches", [](size_t l1_bytes, size_t l2_bytes) {
+    if (l1_bytes) runtime::services().l1_bytes = l1_bytes;
+    if (l2_bytes) runtime::services().l2_bytes = l2_bytes;
+  });
+}
+
+}  // namespace kp::bindings

@@ -1,0 +1,39 @@
+// Python's and NumPy's headers, and the little that every binding needs from them.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
+#define PY_ARRAY_UNIQUE_SYMBOL kp_numpy_api
+#ifndef KP_OWNS_NUMPY_API
+#define NO_IMPORT_ARRAY
+#endif
+#include <numpy/arrayobject.h>
+
+namespace kp::bindings {
+
+namespace py = pybind11;
+
+// Imports NumPy, which `kernelpick.cpu()` must do without. Call it before anything from NumPy's API.
+void require_numpy();
+
+// Takes over a new reference from the C API, or throws the error that it set.
+inline py::object own(void* result) {
+  if (!result) throw py::error_already_set();
+  return py::reinterpret_steal<py::object>(static_cast<PyObject*>(result));
+}
+
+inline PyArrayObject* as_array(py::handle value) { return reinterpret_cast<PyArrayObject*>(value.ptr()); }
+
+template <class... Values>
+[[noreturn]] void raise(PyObject* type, const char* format, Values... values) {
+  PyErr_Format(type, format, values...);
+  throw py::error_already_set();
+}
+
+void bind_probe(py::module_& module);
+void bind_kernels(py::module_& module);
+void bind_dispatcher(py::module_& module);
+
+}  // namespace kp::bindings

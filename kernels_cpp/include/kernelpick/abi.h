@@ -1,0 +1,95 @@
+// The C interface between kernels and the call path. Each struct begins with its own size, so that
+// fields can be added at the end.
+#ifndef KERNELPICK_ABI_H_
+#define KERNELPICK_ABI_H_
+
+#include <stddef.h>
+#include <stdint.h>
+
+typedef enum kp_status { KP_DONE, KP_DECLINED, KP_OUT_OF_MEMORY, KP_FAILED } kp_status;
+
+typedef enum kp_kind { KP_NONE, KP_ARRAY, KP_INTEGER, KP_REAL, KP_TEXT, KP_OTHER_KIND } kp_kind;
+
+typedef enum kp_dtype {
+  KP_OTHER_DTYPE,
+  KP_BOOL,
+  KP_INT8,
+  KP_UINT8,
+  KP_INT16,
+  KP_UINT16,
+  KP_INT32,
+  KP_UINT32,
+  KP_INT64,
+  KP_UINT64,
+  KP_FLOAT16,
+  KP_BFLOAT16,
+  KP_FLOAT32,
+  KP_FLOAT64
+} kp_dtype;
+
+// The numbers of Python's logging module.
+typedef enum kp_log_level { KP_DEBUG = 10, KP_INFO = 20, KP_WARNING = 30 } kp_log_level;
+
+// One argument. Only the fields of its kind are set; an integer or a bool also sets `real`.
+// Arrays are aligned and in native byte order. Packed weights keep their shape and type, and no data.
+typedef struct kp_value {
+  size_t size;
+  kp_kind kind;
+  kp_dtype dtype;
+  int ndim;
+  void* data;
+  const ptrdiff_t* shape;
+  const ptrdiff_t* strides;  // in bytes
+  int64_t integer;
+  double real;
+  const char* text;  // UTF-8
+} kp_value;
+
+typedef struct kp_call {
+  size_t size;
+  const kp_value* arguments;  // in the order of the op's signature, `arguments->size` bytes apart
+  const kp_value* out;        // C-contiguous, and apart from every argument
+  void* packed;               // the weights in the kernel's layout, or null if the call is not prepacked
+  int threads;                // the most that a parallel-for will use
+} kp_call;
+
+typedef kp_status (*kp_function)(const kp_call*);
+
+// A way to store an op's weights. Its functions see only the constants, and must run on any CPU:
+// weights are unpacked just when the layout's kernels cannot run.
+typedef struct kp_layout {
+  size_t size;
+  const char* name;  // layouts with one name are interchangeable
+  size_t (*bytes)(const kp_call*);
+  kp_function pack;    // from the arguments into `packed`
+  kp_function unpack;  // from `packed` into the arguments
+} kp_layout;
+
+typedef struct kp_kernel {
+  size_t size;
+  const char* op;
+  const char* name;
+  const char* needs;   // CPU features
+  const char* when;    // the calls that it is correct for
+  const char* prefer;  // the calls that it is fast for
+  int priority;
+  const char* takes;  // the optional parameters that it supports, separated by spaces
+  int strided;        // whether it takes arrays that are not C-contiguous
+  const kp_layout* layout;
+  const char* not_built;  // why this build lacks it, or null
+  kp_function run;
+} kp_kernel;
+
+// What the library does for a running kernel, on the calling thread or a worker.
+typedef struct kp_host {
+  size_t size;
+  int log_level;
+  size_t l1_bytes, l2_bytes;  // data caches; typical sizes where the machine does not say
+  void (*log)(kp_log_level level, const char* file, int line, const char* message);
+  void (*fail)(const char* message);  // gives the reason for a KP_FAILED
+  void (*parallel_for)(ptrdiff_t count, int threads, void (*task)(void*, ptrdiff_t), void* state);
+  void* (*acquire_scratch)(size_t bytes);  // aligned to 64 bytes; null if memory ran out
+  void (*release_scratch)(void);           // the last that this thread acquired
+} kp_host;
+
+#endif  // KERNELPICK_ABI_H_

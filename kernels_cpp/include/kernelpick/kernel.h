@@ -1,0 +1,118 @@
+// What a C++ kernel is written with: its declaration, its arguments, threads, scratch memory and logging.
+#ifndef KERNELPICK_KERNEL_H_
+#define KERNELPICK_KERNEL_H_
+
+#include <atomic>
+#include <cstdarg>
+#include <cstdio>
+#include <exception>
+#include <new>
+
+#include "kernelpick/abi.h"
+#include "kernelpick/target.h"
+
+namespace kp {
+
+using Index = ptrdiff_t;
+
+// Set when the module loads.
+inline const kp_host* host = nullptr;
+
+inline const kp_value& argument(const kp_call& call, int position) {
+  const char* first = reinterpret_cast<const char*>(call.arguments);
+  return *reinterpret_cast<const kp_value*>(first + position * call.arguments->size);
+}
+
+// Memory that the thread reuses from call to call, aligned to 64 bytes and not cleared.
+class Scratch {
+ public:
+  explicit Scratch(size_t bytes) : data_(host->acquire_scratch(bytes)) {
+    if (!data_) throw std::bad_alloc();
+  }
+  Scratch(const Scratch&) = delete;
+  Scratch& operator=(const Scratch&) = delete;
+  ~Scratch() { host->release_scratch(); }
+
+  template <class T>
+  T* as() const {
+    return static_cast<T*>(data_);
+  }
+
+ private:
+  void* data_;
+};
+
+// Runs task(0) to task(count - 1) on at most `threads` threads, and rethrows the first exception.
+template <class Task>
+void parallel_for(Index count, int threads, const Task& task) {
+  struct State {
+    const Task& task;
+    std::atomic<bool> failed{false};
+    std::exception_ptr error;
+  } state{task};
+  const auto run_one = [](void* opaque, Index index) {
+    State& shared = *static_cast<State*>(opaque);
+    try {
+      if (!shared.failed.load(std::memory_order_relaxed)) shared.task(index);
+    } catch (...) {
+      if (!shared.failed.exchange(true)) shared.error = std::current_exception();
+    }
+  };
+  host->parallel_for(count, threads, run_one, &state);
+  if (state.error) std::rethrow_exception(state.error);
+}
+
+// Gives a function the C interface, which no exception may cross.
+template <kp_status (*function)(const kp_call&)>
+kp_status entry(const kp_call* call) noexcept {
+  try {
+    return function(*call);
+  } catch (const std::bad_alloc&) {
+    return KP_OUT_OF_MEMORY;
+  } catch (const std::exception& error) {
+    host->fail(error.what());
+  } catch (...) {
+    host->fail("an exception that is no std::exception");
+  }
+  return KP_FAILED;
+}
+
+// A link in the list of this module's kernels.
+struct Declaration {
+  explicit Declaration(const kp_kernel& fields) : kernel(fields), next(first) { first = this; }
+
+  inline static const Declaration* first = nullptr;
+  const kp_kernel kernel;
+  const Declaration* const next;
+};
+
+[[gnu::cold, gnu::format(printf, 4, 5)]] inline void log(kp_log_level level, const char* file, int line,
+                                                         const char* format, ...) {
+  char message[1024];
+  va_list values;
+  va_start(values, format);
+  std::vsnprintf(message, sizeof message, format, values);
+  va_end(values);
+  host->log(level, file, line, message);
+}
+
+}  // namespace kp
+
+#define KP_JOIN_TOKENS(a, b) a##b
+#define KP_JOIN(a, b) KP_JOIN_TOKENS(a, b)
+
+// Declares a kernel, with the fields of kp_kernel as designated initialisers.
+#define KP_KERNEL(...) \
+  static const ::kp::Declaration KP_JOIN(kp_kernel_, __COUNTER__)({.size = sizeof(kp_kernel), __VA_ARGS__})
+
+// printf-style records for Python's logger "kernelpick". The values are not evaluated when it is off.
+#define KP_LOG(level, ...)                                               \
+  do {                                                                   \
+    if (level >= __atomic_load_n(&::kp::host->log_level, __ATOMIC_RELAXED)) \
+      ::kp::log(level, __FILE__, __LINE__, __VA_ARGS__);                 \
+  } while (false)
+#define KP_LOG_DEBUG(...) KP_LOG(KP_DEBUG, __VA_ARGS__)
+#define KP_LOG_INFO(...) KP_LOG(KP_INFO, __VA_ARGS__)
+#define KP_LOG_WARNING(...) KP_LOG(KP_WARNING, __VA_ARGS__)
+
+#endif  // KERNELPICK_KERNEL_H_

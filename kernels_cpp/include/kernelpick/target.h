@@ -1,0 +1,31 @@
+// Target regions: the only places where code may use more than the baseline instruction set.
+//
+//   #include <immintrin.h>            // every system header comes first
+//   KP_TARGET_BEGIN("avx2,fma")
+//   namespace { ... }                 // anonymous, or the linker could hand a wide copy of a
+//   KP_TARGET_END                     // shared inline function to baseline code
+//   KP_KERNEL(...);                   // outside, since it runs at import on every CPU
+#ifndef KERNELPICK_TARGET_H_
+#define KERNELPICK_TARGET_H_
+
+#define KP_PRAGMA(...) _Pragma(#__VA_ARGS__)
+
+#if defined(__clang__)
+#define KP_TARGET_BEGIN(features) \
+  KP_PRAGMA(clang attribute push(__attribute__((target(features))), apply_to = function))
+#define KP_TARGET_END KP_PRAGMA(clang attribute pop)
+#else
+#define KP_TARGET_BEGIN(features) KP_PRAGMA(GCC push_options) KP_PRAGMA(GCC target(features))
+#define KP_TARGET_END KP_PRAGMA(GCC pop_options)
+#endif
+
+// For a declaration's `not_built`: null where the instruction set is compiled, or else the reason.
+#if defined(__x86_64__)
+#define KP_X86_64 1
+#define KP_UNLESS_X86_64 nullptr
+#else
+#define KP_X86_64 0
+#define KP_UNLESS_X86_64 "the build's target is not x86-64"
+#endif
+
+#endif  // KERNELPICK_TARGET_H_

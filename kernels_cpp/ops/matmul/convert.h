@@ -1,0 +1,83 @@
+// The way into float32 panels, and the way out through the activation. Included inside a target
+// region, after tiles.h.
+
+KP_INLINE float* place_in(const Panels& to, Index row, size_t column) {
+  return static_cast<float*>(to.data) + column / kPanel * to.panel_step + row * to.row_step + column % kPanel;
+}
+
+template <class T>
+void widen_rows(const T* from, Index row_step, Index rows, Index columns, Panels to) {
+  for (Index row = 0; row < rows; ++row, from += row_step) {
+    Index column = 0;
+    for (float* panel = place_in(to, row, 0); column + kPanel <= columns; column += kPanel, panel += to.panel_step) {
+      KP_UNROLL for (int at = 0; at < kPanel; at += kLanes) Simd::store(panel + at, Simd::load(from + column + at));
+    }
+    for (; column < columns; column += kLanes) Simd::store(place_in(to, row, column), load_up_to(from + column, columns - column));
+  }
+}
+
+template <class T>
+KP_INLINE void transpose_square(const T* from, Index column_step, Index rows, Index columns, float* to, Index to_step) {
+  Float square[kLanes];
+  KP_UNROLL for (int i = 0; i < kLanes; ++i) square[i] = i < columns ? load_up_to(from + i * column_step, rows) : Float{};
+  Simd::transpose(square);
+  KP_UNROLL for (int i = 0; i < kLanes; ++i) {
+    if (i < rows) Simd::store(to + i * to_step, square[i]);
+  }
+}
+
+template <class T>
+void widen_columns(const T* from, Index column_step, Index rows, Index columns, Panels to) {
+  for (Index column = 0; column < columns; column += kLanes, from += kLanes * column_step) {
+    float* top = place_in(to, 0, column);
+    Index row = 0;
+    for (; columns - column >= kLanes && rows - row >= kLanes; row += kLanes) {
+      transpose_square(from + row, column_step, kLanes, kLanes, top + row * to.row_step, to.row_step);
+    }
+    for (; row < rows; row += kLanes) {
+      transpose_square(from + row, column_step, rows - row, columns - column, top + row * to.row_step, to.row_step);
+    }
+  }
+}
+
+template <class T>
+void widen_scattered(const T* from, Index row_step, Index column_step, Index rows, Index columns, Panels to) {
+  for (Index row = 0; row < rows; ++row, from += row_step) {
+    for (Index column = 0; column < columns; column += kLanes) {
+      T gathered[kLanes];
+      KP_UNROLL for (int i = 0; i < kLanes; ++i) gathered[i] = column + i < columns ? from[(column + i) * column_step] : T{};
+      Simd::store(place_in(to, row, column), Simd::load(gathered));
+    }
+  }
+}
+
+template <class T>
+void widen_as(const Matrix& from, Index rows, Index columns, const Panels& to) {
+  const T* data = static_cast<const T*>(from.data);
+  if (from.column_step == 1) return widen_rows(data, from.row_step, rows, columns, to);
+  if (from.row_step == 1) return widen_columns(data, from.column_step, rows, columns, to);
+  widen_scattered(data, from.row_step, from.column_step, rows, columns, to);
+}
+
+template <Activation kActivation, class T>
+void finish_rows(const Matrix& from, Index rows, Index columns, const Matrix& to) {
+  for (Index row = 0; row < rows; ++row) {
+    const float* sums = static_cast<const float*>(from.data) + row * from.row_step;
+    T* out = static_cast<T*>(to.data) + row * to.row_step;
+    for (Index column = 0; column < columns; column += kLanes) {
+      store_up_to(out + column, activate<kActivation>(load_up_to(sums + column, columns - column)), columns - column);
+    }
+  }
+}
+
+template <class T>
+void finish_as(const Matrix& from, Index rows, Index columns, Activation activation, const Matrix& to) {
+  switch (activation) {
+    case Activation::kNone: return finish_rows<Activation::kNone, T>(from, rows, columns, to);
+    case Activation::kRelu: return finish_rows<Activation::kRelu, T>(from, rows, columns, to);
+    case Activation::kRelu6: return finish_rows<Activation::kRelu6, T>(from, rows, columns, to);
+    case Activation::kGelu: return finish_rows<Activation::kGelu, T>(from, rows, columns, to);
+    case Activation::kGeluTanh: return finish_rows<Activation::kGeluTanh, T>(from, rows, columns, to);
+    case Activation::kSilu: return finish_rows<Activation::kSilu, T>(from, rows, columns, to);
+  }
+}

@@ -1,0 +1,51 @@
+// Blocking and threads for matmul and gemm, once for all instruction sets.
+#pragma once
+
+#include "ops/matmul/packing.h"
+#include "ops/matmul/product.h"
+
+namespace kp::matmul {
+
+// Every path gives the right result for every call. They differ in how they read `b`.
+enum class Path {
+  kBlocked,  // copies it block by block into panels that stay in the L2 cache: for many rows
+  kRows,     // streams it once, in the order of its memory: for one row or a few
+  kDots,     // streams its columns, where those are contiguous: for one row or a few
+  kSmall,    // reads it in place, all the way down: for a `b` that fits the L1 cache
+};
+
+void run(const Batch& batch, const Micro& micro, Path path, int threads);
+
+using ChoosePath = Path (*)(const Product&);
+
+template <Path kPath>
+Path always(const Product&) {
+  return kPath;
+}
+
+template <Batch (*kRead)(const kp_call&), const Micro& kMicro, ChoosePath kChoose>
+kp_status run(const kp_call& call) {
+  const Batch batch = kRead(call);
+  run(batch, kMicro, kChoose(batch.first()), call.threads);
+  return KP_DONE;
+}
+
+// The types that every kernel over this driver takes.
+constexpr char kTypes[] = "b_dtype in ('float32', 'float16', 'bfloat16') and a_dtype in ('float32', b_dtype)";
+
+// Where each path is the fastest.
+constexpr char kPreferRows[] = "rows <= 16 and not trans_b or n == 1 and trans_a";
+constexpr char kPreferDots[] = "k >= 32 and (rows <= 12 and trans_b and not prepacked or n <= 3 and not trans_a)";
+constexpr char kPreferSmall[] = "k * n <= 4096 and not trans_b";
+
+}  // namespace kp::matmul
+
+#define KP_PRODUCT_KERNEL_FOR(op_name, parameters, gemm, read, micro, choose, absent, ...)  \
+  KP_KERNEL(.op = op_name, __VA_ARGS__, .takes = parameters, .strided = true, \
+            .layout = &kLayout<gemm, micro.panel>, .not_built = absent, .run = entry<run<read, micro, choose>>)
+
+// Declares a kernel of both matmul and gemm. After `absent`, which becomes `not_built`, come the fields
+// of kp_kernel from `name` to `priority`.
+#define KP_PRODUCT_KERNEL(...)                                                                  \
+  KP_PRODUCT_KERNEL_FOR("matmul", "bias activation", false, Batch::of_matmul, __VA_ARGS__); \
+  KP_PRODUCT_KERNEL_FOR("gemm", "c alpha beta trans_a trans_b", true, Batch::of_gemm, __VA_ARGS__)

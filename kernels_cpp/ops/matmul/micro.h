@@ -1,0 +1,66 @@
+// What the driver asks of an instruction set. No vector type crosses this line, and nothing behind it
+// allocates, logs or starts threads.
+#pragma once
+
+#include "kernelpick/kernel.h"
+#include "ops/activation.h"
+#include "simd/types.h"
+
+namespace kp::matmul {
+
+inline Index size_of(kp_dtype dtype) { return dtype == KP_FLOAT32 ? 4 : 2; }
+
+// float32, float16 or bfloat16, with any steps. Steps count elements, here and below.
+struct Matrix {
+  void* data;
+  kp_dtype dtype;
+  Index row_step, column_step;
+
+  Matrix offset(Index elements) const {
+    return {static_cast<char*>(data) + elements * size_of(dtype), dtype, row_step, column_step};
+  }
+  Matrix from(Index row, Index column) const { return offset(row * row_step + column * column_step); }
+  Matrix transposed() const { return {data, dtype, column_step, row_step}; }
+};
+
+// Columns in groups of Micro::panel: element (row, column) is at
+//   column / panel * panel_step + row * row_step + column % panel.
+// A row-major matrix is the case where panel_step == panel.
+struct Panels {
+  void* data;
+  kp_dtype dtype;
+  Index row_step, panel_step;
+};
+
+// c = alpha * a @ b + addend, over `rows` by `columns` by `depth`.
+struct Block {
+  Index rows, columns, depth;
+  const float* a;
+  Index a_step;
+  Panels b;
+  float* c;
+  Index c_step;
+  const float* addend;  // null, a row with a step of 0, or `c` itself
+  Index addend_step;
+  float alpha;
+};
+
+// An element's sum does not depend on the size of its block or on its place there. That is why the
+// number of threads changes no bit of a result.
+struct Micro {
+  Index lanes, panel;
+
+  // Reads `b` up to the next multiple of `lanes` columns.
+  void (*multiply)(const Block&);
+
+  // The same product by dot products: `b` is row-major, and holds a column of the product in each row.
+  void (*dots)(const Block&);
+
+  // Copies to float32, and fills with zeros up to the next multiple of `lanes` columns.
+  void (*widen)(const Matrix& from, Index rows, Index columns, const Panels& to);
+
+  // Applies the activation to float32 rows, and rounds them to `to`, which may be the same rows.
+  void (*finish)(const Matrix& from, Index rows, Index columns, Activation activation, const Matrix& to);
+};
+
+}  // namespace kp::matmul

@@ -1,0 +1,29 @@
+// Defines kMicro from Simd and the constants kRows, kVectors and kAccumulators. Included inside a target region.
+
+// clang-format off
+#include "simd/math.h"
+#include "ops/matmul/tiles.h"
+#include "ops/matmul/dots.h"
+#include "ops/matmul/convert.h"
+// clang-format on
+
+#define KP_FOR_TYPE(dtype, function, ...)                   \
+  (dtype == KP_FLOAT32   ? function<float>(__VA_ARGS__)   \
+   : dtype == KP_FLOAT16 ? function<Float16>(__VA_ARGS__) \
+                         : function<BFloat16>(__VA_ARGS__))
+
+void multiply(const Block& block) { KP_FOR_TYPE(block.b.dtype, multiply_as, block); }
+
+void dots(const Block& block) { KP_FOR_TYPE(block.b.dtype, dots_as, block); }
+
+void widen(const Matrix& from, Index rows, Index columns, const Panels& to) {
+  KP_FOR_TYPE(from.dtype, widen_as, from, rows, columns, to);
+}
+
+void finish(const Matrix& from, Index rows, Index columns, Activation activation, const Matrix& to) {
+  KP_FOR_TYPE(to.dtype, finish_as, from, rows, columns, activation, to);
+}
+
+#undef KP_FOR_TYPE
+
+constexpr Micro kMicro{kLanes, kPanel, multiply, dots, widen, finish};

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <cstddef>
+
+namespace kp::runtime {
+
+// Uninitialised memory, aligned to a cache line. A large buffer asks for huge pages.
+class Buffer {
+ public:
+  explicit Buffer(size_t bytes);  // throws std::bad_alloc
+  Buffer(const Buffer&) = delete;
+  Buffer& operator=(const Buffer&) = delete;
+  ~Buffer();
+
+  void* data() const { return data_; }
+  size_t size() const { return size_; }
+
+ private:
+  size_t size_;
+  void* data_;
+};
+
+// Each thread has a stack of buffers, which it keeps between calls unless they are very large.
+void* acquire_scratch(size_t bytes) noexcept;
+void release_scratch() noexcept;
+
+}  // namespace kp::runtime

@@ -1,0 +1,169 @@
+#include "runtime/pool.h"
+
+#include <algorithm>
+#include <atomic>
+#include <cfenv>
+#include <chrono>
+#include <condition_variable>
+#include <mutex>
+#include <thread>
+#include <utility>
+
+#if !defined(_WIN32)
+#include <pthread.h>
+#include <signal.h>
+#endif
+
+#include "runtime/context.h"
+
+namespace kp::runtime {
+namespace {
+
+// Long enough to bridge the Python code between two layers of a model.
+constexpr std::chrono::microseconds kSpinTime{500};
+
+// Returns whether `done` came true in time. Yields now and then, in case it waits for a thread
+// that has no core.
+template <class Done>
+bool spin_until(const Done& done) {
+  const auto deadline = std::chrono::steady_clock::now() + kSpinTime;
+  do {
+    for (int turn = 0; turn < 256; ++turn) {
+      if (done()) return true;
+#if defined(__x86_64__)
+      __builtin_ia32_pause();
+#elif defined(__aarch64__)
+      asm volatile("isb");
+#endif
+    }
+    std::this_thread::yield();
+  } while (std::chrono::steady_clock::now() < deadline);
+  return false;
+}
+
+// A place to sleep until some atomic changes. Ringing costs one load while nobody sleeps.
+class Bell {
+ public:
+  template <class Done>
+  void wait(bool spin, const Done& done) {
+    if (spin && spin_until(done)) return;
+    std::unique_lock lock(mutex_);
+    ++sleepers_;
+    changed_.wait(lock, done);
+    --sleepers_;
+  }
+
+  void ring(int count) {
+    if (sleepers_ == 0) return;
+    mutex_.lock();  // a sleeper that has counted itself is now really waiting
+    mutex_.unlock();
+    while (count--) changed_.notify_one();
+  }
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::atomic<int> sleepers_{0};
+};
+
+struct Job {
+  ptrdiff_t count;
+  void (*task)(void*, ptrdiff_t);
+  void* state;
+  Context* context;
+  std::fenv_t floating_point_mode;
+  alignas(64) std::atomic<ptrdiff_t> next{0};
+
+  void work() {
+    for (ptrdiff_t index; (index = next.fetch_add(1, std::memory_order_relaxed)) < count;) task(state, index);
+  }
+};
+
+// A job offers seats, and a worker must take one before it looks at the job. When the tasks run
+// out the caller withdraws the rest, so it never waits for a worker that is still waking.
+class Pool {
+ public:
+  bool try_run(Job& job, int helpers) {
+    if (busy_.exchange(true, std::memory_order_acquire)) return false;
+    if (workers_ < helpers) hire(helpers);
+    helpers = std::min(helpers, workers_);
+    job_ = &job;
+    finished_ = 0;
+    seats_ = helpers;
+    job_posted_.ring(helpers);
+    job.work();
+    const int seated = helpers - seats_.exchange(0);
+    worker_finished_.wait(job.context->spin, [&] { return finished_ == seated; });
+    busy_.store(false, std::memory_order_release);
+    return true;
+  }
+
+ private:
+  void hire(int wanted) {
+#if !defined(_WIN32)
+    // A thread inherits this mask. Signals from outside belong to Python's threads; faults cannot.
+    sigset_t blocked, before;
+    sigfillset(&blocked);
+    for (int fault : {SIGSEGV, SIGBUS, SIGILL, SIGFPE}) sigdelset(&blocked, fault);
+    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+#endif
+    try {
+      for (; workers_ < wanted; ++workers_) std::thread(&Pool::serve, this).detach();
+    } catch (const std::exception&) {
+      // The system has no more threads to give. Fewer do the same work.
+    }
+#if !defined(_WIN32)
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+#endif
+  }
+
+  void serve() {
+#if defined(__linux__)
+    pthread_setname_np(pthread_self(), "kernelpick");
+#endif
+    for (bool spin = false;;) {
+      job_posted_.wait(spin, [&] { return seats_ > 0; });
+      int seats = seats_;
+      if (seats <= 0 || !seats_.compare_exchange_strong(seats, seats - 1)) continue;
+      Job& job = *job_;
+      spin = job.context->spin;
+      std::fesetenv(&job.floating_point_mode);
+      current_context = job.context;
+      job.work();
+      current_context = nullptr;
+      ++finished_;
+      worker_finished_.ring(1);
+    }
+  }
+
+  std::atomic<bool> busy_{false};
+  int workers_ = 0;
+  alignas(64) std::atomic<int> seats_{0};
+  Job* job_ = nullptr;
+  alignas(64) std::atomic<int> finished_{0};
+  Bell job_posted_, worker_finished_;
+};
+
+// Never destroyed, since workers may outlive static destructors. A forked child has none of the
+// workers and may have their locks held, so it starts over.
+Pool* const pool = [] {
+#if !defined(_WIN32)
+  pthread_atfork(nullptr, nullptr, [] { new (pool) Pool; });
+#endif
+  return new Pool;
+}();
+
+}  // namespace
+
+void parallel_for(ptrdiff_t count, int threads, void (*task)(void*, ptrdiff_t), void* state) noexcept {
+  Context* context = current_context;
+  const ptrdiff_t helpers = context ? std::min<ptrdiff_t>({count, threads, context->threads}) - 1 : 0;
+  if (helpers > 0) {
+    Job job{count, task, state, context};
+    std::fegetenv(&job.floating_point_mode);
+    if (pool->try_run(job, static_cast<int>(helpers))) return;
+  }
+  for (ptrdiff_t index = 0; index < count; ++index) task(state, index);
+}
+
+}  // namespace kp::runtime

@@ -1,0 +1,33 @@
+// Element types, and the system headers that vector code needs before its target region opens.
+//
+// Each header beside this one defines `Simd` for one instruction set, and is included inside a target
+// region and an anonymous namespace. `Simd` has:
+//
+//   Float, Bits             GNU vectors of kLanes floats and of as many uint32_t
+//   load, store             a whole vector of float, Float16 or BFloat16, at any address
+//   load_first, store_first 1 to kLanes - 1 floats, touching no other memory; the rest load as zero
+//   broadcast, multiply_add, sum, transpose
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <cstring>
+#include <type_traits>
+
+#include "kernelpick/target.h"
+
+#if KP_X86_64
+#include <immintrin.h>
+#endif
+
+namespace kp {
+
+enum class Float16 : uint16_t {};
+enum class BFloat16 : uint16_t {};
+
+}  // namespace kp
+
+#define KP_INLINE [[gnu::always_inline]] inline
+
+// For a loop over registers: unless it is unrolled in full, they live in memory.
+#define KP_UNROLL KP_PRAGMA(GCC unroll 32)

@@ -1,0 +1,61 @@
+"""Viewing what callers pass as NumPy arrays."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+
+_PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__", "__dlpack__")
+
+
+def is_viewable(value: object) -> bool:
+    """Whether `value` has memory of its own that NumPy can view."""
+    if isinstance(value, type | np.generic | bytes):
+        return False
+    if any(hasattr(value, protocol) for protocol in _PROTOCOLS):
+        return True
+    try:
+        memoryview(value).release()  # type: ignore[arg-type]
+    except TypeError:
+        return False
+    return True
+
+
+def as_array(name: str, value: Any) -> Array:
+    """`value` as a plain ndarray, with no copy if it can be viewed."""
+    if isinstance(value, np.ndarray):
+        return np.asarray(value)
+    if str(getattr(value, "dtype", "")) == "torch.bfloat16":
+        raise TypeError(
+            f"{name} is a PyTorch bfloat16 tensor, which NumPy cannot view; "
+            f"pass {name}.view(torch.int16).numpy().view(ml_dtypes.bfloat16)"
+        )
+    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    try:
+        array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
+    except ValueError as error:
+        raise ValueError(f"{name} is not a regular array: {error}") from error
+    except (TypeError, RuntimeError, BufferError) as error:
+        raise TypeError(f"{name} cannot be viewed as an array: {error}") from error
+    if array.ndim == 0 and array.dtype.kind in "OSU":
+        raise TypeError(f"{name} must be an array, not {type(value).__name__}")
+    return array
+
+
+def native(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    return dtype if dtype.isnative else dtype.newbyteorder("=")
+
+
+def conform(array: Array, strided: bool) -> Array:
+    """`array`, or a copy, as kernels get it: aligned, in native order, and contiguous unless `strided`."""
+    flags = array.flags
+    if flags.aligned and array.dtype.isnative and (strided or flags.c_contiguous):
+        return array
+    return np.array(array, native(array.dtype), order="C")
+
+
+def stand_in(shape: tuple[int, ...], dtype: Any) -> Array:
+    """A read-only array of this shape and type that takes no memory."""
+    return np.broadcast_to(np.zeros((), dtype), shape)

@@ -1,0 +1,66 @@
+"""What an op is, apart from its kernels."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from kernelpick.registry.parameters import Parameter, is_default, read_parameters
+from kernelpick.registry.spec import Spec
+
+Values = tuple[Any, ...]  # one for each of an op's parameters, in their order
+
+
+@dataclass(frozen=True)
+class Packing:
+    """Which of an op's constants a kernel's layout may store."""
+
+    weights: tuple[str, ...]
+    shaping: tuple[str, ...]  # optional parameters that are fixed along with the weights
+    known_facts: Callable[..., Mapping[str, Any]]  # checks the constants, given by name
+
+
+@dataclass(frozen=True, eq=False)
+class Definition:
+    name: str
+    check: Callable[..., Spec]
+    facts: tuple[str, ...]
+    reference: Callable[..., Any] | None = None
+    cases: Any = None
+    packing: Packing | None = None
+
+    @cached_property
+    def parameters(self) -> tuple[Parameter, ...]:
+        return read_parameters(self.check)
+
+    @cached_property
+    def slots(self) -> dict[str, int]:
+        return {parameter.name: slot for slot, parameter in enumerate(self.parameters)}
+
+    @cached_property
+    def defaults(self) -> dict[str, Any]:
+        return {each.name: each.formal.default for each in self.parameters if each.optional}
+
+    @cached_property
+    def _keyword_only(self) -> tuple[str, ...]:
+        return tuple(parameter.name for parameter in self.parameters if not parameter.by_position)
+
+    def apply(self, function: Callable[..., Any], values: Values) -> Any:
+        """Calls a function that has the op's signature."""
+        split = len(values) - len(self._keyword_only)
+        return function(*values[:split], **dict(zip(self._keyword_only, values[split:], strict=True)))
+
+    def describe(self, values: Values) -> Spec:
+        spec = self.apply(self.check, values)
+        if not isinstance(spec, Spec):
+            raise TypeError(f"the check of {self.name} must return a Spec, not {type(spec).__name__}")
+        if missing := [fact for fact in self.facts if fact not in spec.facts]:
+            raise ValueError(f"the check of {self.name} did not give the facts {', '.join(missing)}")
+        return spec
+
+    def moved(self, values: Values) -> frozenset[str]:
+        """The optional parameters that are off their defaults."""
+        slots = self.slots
+        return frozenset(
+            [name for name, default in self.defaults.items() if not is_default(values[slots[name]], default)]
+        )

@@ -1,0 +1,120 @@
+"""What an op and a prepacked op share: the Python half of a call."""
+
+import inspect
+import logging
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from kernelpick import _native, hal
+from kernelpick.registry.definition import Definition, Values
+from kernelpick.registry.errors import DispatchError, suggest
+from kernelpick.registry.explanation import Explanation, explain, format_facts, why_refused
+from kernelpick.registry.kernel import Kernel
+from kernelpick.registry.log import logger
+from kernelpick.registry.options import MAX_THREADS, Options, in_force
+from kernelpick.registry.parameters import Parameter, signature_of
+from kernelpick.registry.plan import Plan, check_out
+from kernelpick.registry.selection import Machine, Request, Selection
+from kernelpick.registry.spec import Spec
+
+_native.set_caches(hal.cpu().caches.get("l1d", 0), hal.cpu().caches.get("l2", 0))
+
+
+class Route(NamedTuple):
+    """The kernels for a call, and how they get at prepacked weights."""
+
+    selection: Selection
+    packed: _native.Buffer | None = None
+    packed_slots: tuple[int, ...] = ()
+    unpack: Callable[[Values], Values] | None = None
+
+
+def machine_under(options: Options, cpu: hal.Cpu | None = None) -> Machine:
+    if cpu is None:
+        return Machine(hal.cpu(), options.disable, options.exclude)
+    if not isinstance(cpu, hal.Cpu):
+        raise TypeError(f"cpu must be a Cpu, such as kernelpick.hal.load returns, not {type(cpu).__name__}")
+    return Machine(cpu, options.disable, options.exclude, full_build=True)
+
+
+def threads_under(options: Options) -> int:
+    return options.threads or min(hal.cpu().usable_cores, MAX_THREADS)
+
+
+def find_kernel(op: str, kernels: tuple[Kernel, ...], name: Any) -> Kernel:
+    if not isinstance(name, str):
+        raise TypeError(f"kernel must be a kernel's name or None, not {type(name).__name__}")
+    for kernel in kernels:
+        if kernel.name == name:
+            return kernel
+    raise DispatchError(f"{op} has no kernel named {name!r}; {suggest(name, [each.name for each in kernels])}")
+
+
+def refusal(op: str, selection: Selection) -> DispatchError:
+    """The error for a selection that left no kernel."""
+    for kernel in selection.refused:
+        if kernel.name == selection.request.forced:
+            return DispatchError(f"{op}.{kernel.name} cannot run: {why_refused(kernel, selection)}")
+    reasons = "; ".join(f"{kernel.name}: {why_refused(kernel, selection)}" for kernel in selection.refused)
+    call = f"{op}({format_facts(selection.request.facts)})"
+    return DispatchError(f"no kernel can run {call}. {reasons or 'None is registered.'}")
+
+
+class Dispatcher(_native.Dispatcher):
+    """The native base binds a call's arguments, and asks `_plan` only for a signature that is new."""
+
+    __slots__ = ("__weakref__", "_definition", "_parameters")
+
+    def __init__(self, definition: Definition, parameters: tuple[Parameter, ...]) -> None:
+        super().__init__(definition.name, parameters)
+        self._definition, self._parameters = definition, parameters
+
+    @property
+    def kernels(self) -> tuple[Kernel, ...]:
+        """The declarations of all kernels, whether or not they can run here."""
+        raise NotImplementedError
+
+    def _route(self, machine: Machine, request: Request) -> Route:
+        raise NotImplementedError
+
+    def __getattr__(self, name: str) -> inspect.Signature:
+        # As a property it would also show on the class, where inspect.signature would trip over it.
+        if name == "__signature__":
+            return signature_of(self._parameters)
+        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
+
+    def explain(self, /, *arguments: Any, cpu: hal.Cpu | None = None, **keywords: Any) -> Explanation:
+        """Says which kernel this call would use, and why, without running anything.
+
+        With `cpu`, it answers for a full build on that machine.
+        """
+        values, out, kernel = self._bind(*arguments, **keywords)
+        spec, route = self._decide(values, kernel, machine_under(in_force(), cpu))
+        if out is not None:
+            check_out(out, spec.shape, spec.dtype)
+        return explain(self._definition.name, route.selection)
+
+    def _decide(self, values: Values, forced: Any, machine: Machine) -> tuple[Spec, Route]:
+        op = self._definition
+        spec = op.describe(values)
+        if forced is not None:
+            find_kernel(op.name, self.kernels, forced)
+        return spec, self._route(machine, Request(spec.facts, op.moved(values), forced))
+
+    def _convert(self, slot: int, value: Any) -> Any:
+        return self._parameters[slot].convert(value)
+
+    def _plan(self, values: Values, forced: Any) -> Plan:
+        op, options = self._definition, in_force()
+        spec, (selection, packed, packed_slots, unpack) = self._decide(values, forced, machine_under(options))
+        kernels, facts = selection.eligible, selection.request.facts
+        if not kernels:
+            raise refusal(op.name, selection)
+        if logger.isEnabledFor(logging.DEBUG):
+            logger.debug("%s(%s) -> %s", op.name, format_facts(facts), kernels[0].name)
+        targets = [kernel._target for kernel in kernels]
+        casts = {op.slots[name]: dtype for name, dtype in spec._casts.items()}
+        threads, spin = threads_under(options), options.mode != "efficient"
+        return Plan(
+            spec.shape, spec.dtype, targets, casts, packed, packed_slots, unpack, threads, spin, op.name, kernels, facts
+        )

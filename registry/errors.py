@@ -1,0 +1,19 @@
+"""The one exception of our own, and help for misspelt names."""
+
+from collections.abc import Iterable
+
+
+class DispatchError(RuntimeError):
+    """No kernel can run a call, or the one that was asked for cannot."""
+
+    __module__ = "kernelpick"
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The end of a message about an unknown name: the nearest known one, or else all of them."""
+    from difflib import get_close_matches
+
+    names = list(known)
+    if nearest := get_close_matches(name, names, n=1):
+        return f"did you mean {nearest[0]!r}?"
+    return f"the choices are {', '.join(names)}" if names else "there are none"

@@ -1,0 +1,96 @@
+"""A selection in words."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from kernelpick.registry.kernel import LAST_RESORT, Kernel
+from kernelpick.registry.predicates import Predicate
+from kernelpick.registry.selection import Machine, Obstacle, Selection
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    eligible: bool
+    reason: str
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    """Every kernel of an op, and why it won or lost. The eligible ones come first, in the order tried."""
+
+    op: str
+    chosen: str | None
+    candidates: tuple[Candidate, ...]
+    facts: Mapping[str, Any]
+
+    def _heading(self) -> str:
+        return f"{self.op}({format_facts(self.facts)}) -> {self.chosen or 'no kernel'}"
+
+    def _rows(self) -> list[tuple[str, str, str]]:
+        return [
+            (each.name, "chosen" if each.name == self.chosen else "eligible" if each.eligible else "no", each.reason)
+            for each in self.candidates
+        ]
+
+    def __repr__(self) -> str:
+        rows = [("kernel", "verdict", "reason"), *self._rows()]
+        width = max(len(name) for name, _, _ in rows)
+        lines = [f"  {name:{width}}  {verdict:8}  {reason}" for name, verdict, reason in rows]
+        return "\n".join([self._heading(), *lines])
+
+
+def format_facts(facts: Mapping[str, Any], names: Iterable[str] | None = None) -> str:
+    return ", ".join(f"{name}={facts.get(name)!r}" for name in (facts if names is None else names))
+
+
+def explain(op: str, selection: Selection) -> Explanation:
+    eligible = [Candidate(kernel.name, True, _standing(kernel, selection)) for kernel in selection.eligible]
+    refused = [Candidate(kernel.name, False, why_refused(kernel, selection)) for kernel in selection.refused]
+    chosen = eligible[0].name if eligible else None
+    return Explanation(op, chosen, (*eligible, *refused), dict(selection.request.facts))
+
+
+def why_refused(kernel: Kernel, selection: Selection) -> str:
+    machine, request = selection.machine, selection.request
+    match selection.refused[kernel]:
+        case Obstacle.NOT_BUILT:
+            return f"not built: {kernel._target.not_built}"
+        case Obstacle.NEEDS:
+            _, names = kernel.needs.failure(machine.features(kernel.needs.names))
+            return f"needs {kernel.needs}: {'; '.join(_state_of(name, machine) for name in names)}"
+        case Obstacle.EXCLUDED:
+            return f"excluded by {machine.glob_against(kernel)!r}"
+        case Obstacle.NOT_FORCED:
+            return f"the call asks for kernel={request.forced!r}"
+        case Obstacle.LAYOUT:
+            return f"the weights are packed in the layout {request.layout}, which it does not read"
+        case Obstacle.ARGUMENT:
+            return f"does not take {', '.join(sorted(request.moved - kernel._takes))}"
+        case Obstacle.WHEN:
+            return f"when: {_failure(kernel.when, request.facts)}"
+
+
+def _state_of(feature: str, machine: Machine) -> str:
+    if machine.features([feature])[feature]:
+        return f"{feature} is present"
+    return machine.cpu.why_not(feature) or f"{feature} is hidden by the option disable"
+
+
+def _failure(predicate: Predicate, facts: Mapping[str, Any]) -> str:
+    text, names = predicate.failure(facts)
+    return f"{text} ({format_facts(facts, names)})" if names else text
+
+
+def _standing(kernel: Kernel, selection: Selection) -> str:
+    request = selection.request
+    if kernel.name == request.forced:
+        return "the call asks for it"
+    if kernel.name == request.favourite:
+        return "prepack asked for it"
+    if kernel.name == LAST_RESORT:
+        return "the last resort"
+    if not kernel.prefer.holds(request.facts):
+        return f"not preferred: {_failure(kernel.prefer, request.facts)}"
+    return f"priority {kernel.priority}" + (f", and preferred: {kernel.prefer}" if kernel.prefer else "")

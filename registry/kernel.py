@@ -1,0 +1,69 @@
+"""A kernel's declaration, the same for C++ and for Python."""
+
+from dataclasses import dataclass, field
+from functools import cache
+from operator import index
+from typing import Any
+
+from kernelpick import _native
+from kernelpick.registry.definition import Definition
+from kernelpick.registry.predicates import Predicate
+
+LAST_RESORT = "portable"
+
+
+@dataclass(frozen=True, eq=False)
+class Kernel:
+    op: str
+    name: str
+    needs: Predicate
+    when: Predicate
+    prefer: Predicate
+    priority: int
+    layout: str | None
+    built: bool
+    _takes: frozenset[str] = field(repr=False)  # the optional parameters that it supports
+    _target: Any = field(repr=False)  # what the call path runs: a C++ declaration, or a PythonKernel
+    _built_in: bool = field(repr=False)
+
+
+def check_fields(
+    op: Definition, name: str, needs: str, when: str, prefer: str, priority: int
+) -> dict[str, Any]:
+    """The fields that a kernel's author writes, checked and compiled."""
+    if not isinstance(name, str):
+        raise TypeError(f"a kernel's name must be a string, not {type(name).__name__}")
+    if not name.strip() or not name.isprintable():
+        raise ValueError(f"a kernel's name must be printable and not empty, but is {name!r}")
+    if isinstance(priority, bool) or not hasattr(priority, "__index__"):
+        raise TypeError(f"priority must be an integer, not {type(priority).__name__}")
+    return {
+        "op": op.name,
+        "name": name,
+        "needs": Predicate.over_features(needs),
+        "when": Predicate.over_facts("when", when, op.facts),
+        "prefer": Predicate.over_facts("prefer", prefer, op.facts),
+        "priority": index(priority),
+    }
+
+
+def compiled_kernels(op: Definition) -> list[Kernel]:
+    """The op's kernels that are declared in this library's own C++."""
+    return [_from_declaration(op, each) for each in _declarations() if each.op == op.name]
+
+
+_declarations = cache(_native.declarations)
+
+
+def _from_declaration(op: Definition, declared: _native.Declaration) -> Kernel:
+    takes = frozenset(declared.takes.split())
+    if unknown := takes - op.defaults.keys():
+        raise ValueError(f"{op.name}.{declared.name} takes {min(unknown)!r}, which is no optional parameter")
+    return Kernel(
+        **check_fields(op, declared.name, declared.needs, declared.when, declared.prefer, declared.priority),
+        layout=declared.layout.name if declared.layout else None,
+        built=not declared.not_built,
+        _takes=takes,
+        _target=declared,
+        _built_in=True,
+    )

@@ -1,0 +1,160 @@
+"""A kernel's `needs`, `when` and `prefer`: a small, safe part of Python's expressions."""
+
+import ast
+import warnings
+from collections.abc import Collection, Mapping
+from itertools import accumulate
+from types import CodeType
+from typing import Any, Self
+
+from kernelpick.hal.features import canonical
+from kernelpick.registry.errors import suggest
+
+MAX_LENGTH = 1000
+MAX_DEPTH = 32
+
+_ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod, ast.UAdd, ast.USub)
+_NO_BUILTINS: dict[str, Any] = {"__builtins__": {}}
+
+
+class Predicate(str):
+    """The text of an expression, which can also evaluate itself. An empty one holds."""
+
+    names: frozenset[str]
+    _code: CodeType
+    _clauses: list[tuple[str, list[str], CodeType]]  # between the top-level `and`s: text, names, code
+
+    @classmethod
+    def over_facts(cls, field: str, text: str, facts: Collection[str]) -> Self:
+        tree = _parse(field, text)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Name) and node.id not in facts:
+                raise ValueError(f"{field}={text!r}: no fact is named {node.id!r}; {suggest(node.id, facts)}")
+        return cls._compile(text, tree)
+
+    @classmethod
+    def over_features(cls, text: str) -> Self:
+        """Its `names` are canonical, whatever aliases the text has."""
+        tree = _parse("needs", text)
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Name):
+                try:
+                    node.id = canonical(node.id)
+                except ValueError as error:
+                    raise ValueError(f"needs={text!r}: {error}") from None
+            elif isinstance(node, ast.expr) and text.strip() and not _is_logic(node):
+                raise ValueError(f"needs={text!r}: join feature names with 'and', 'or' and 'not' only")
+        return cls._compile(text, tree)
+
+    @classmethod
+    def _compile(cls, text: str, tree: ast.expr) -> Self:
+        predicate = cls(text)
+        predicate.names = frozenset(_names_in(tree))
+        clauses = tree.values if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And) else [tree]
+        texts = [ast.unparse(clause) for clause in clauses]
+        for node in list(ast.walk(tree)):
+            if isinstance(node, ast.BinOp):
+                # Text has no unary plus, so `dtype * n` fails instead of filling the memory.
+                node.left, node.right = (ast.UnaryOp(ast.UAdd(), side) for side in (node.left, node.right))
+        predicate._code = _to_code(tree)
+        predicate._clauses = [
+            (words, _names_in(clause), _to_code(clause)) for words, clause in zip(texts, clauses, strict=True)
+        ]
+        return predicate
+
+    def holds(self, values: Mapping[str, Any]) -> bool:
+        """One that cannot be evaluated, as after a division by zero, does not hold."""
+        try:
+            return bool(eval(self._code, _NO_BUILTINS, values))
+        except Exception:
+            return False
+
+    def failure(self, values: Mapping[str, Any]) -> tuple[str, list[str]]:
+        """What went wrong in the first clause that does not hold, and the names in that clause."""
+        for text, names, code in self._clauses:
+            try:
+                if not eval(code, _NO_BUILTINS, values):
+                    return f"{text} is false", names
+            except Exception as error:
+                return f"{text} raised {type(error).__name__}: {error}", names
+        raise AssertionError(f"{self} holds")
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+
+def _parse(field: str, text: str) -> ast.expr:
+    if not isinstance(text, str):
+        raise TypeError(f"{field} must be a string, not {type(text).__name__}")
+    if len(text) > MAX_LENGTH:
+        raise ValueError(f"{field} has {len(text):,} characters; the limit is {MAX_LENGTH:,}")
+    try:
+        if max(accumulate((char in "([{") - (char in ")]}") for char in text), default=0) > MAX_DEPTH:
+            raise RecursionError
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(" ".join(text.splitlines()).strip() or "True", mode="eval").body
+        _check(tree, depth=0)
+    except SyntaxError as error:
+        raise ValueError(f"{field}={text!r} is not an expression: {error.msg}") from None
+    except (RecursionError, MemoryError):
+        raise ValueError(f"{field}={text!r} is nested more than {MAX_DEPTH} deep") from None
+    except ValueError as error:
+        raise ValueError(f"{field}={text!r}: {error}") from None
+    return tree
+
+
+def _check(node: ast.expr, depth: int) -> None:
+    if depth > MAX_DEPTH:
+        raise RecursionError
+    for child in _operands(node):
+        _check(child, depth + 1)
+
+
+def _operands(node: ast.expr) -> list[ast.expr]:
+    """Raises ValueError for everything that the language leaves out."""
+    match node:
+        case ast.Name() | ast.Constant(value=None | int() | float() | str()):
+            return []
+        case ast.BoolOp(values=operands) | ast.Tuple(elts=operands):
+            return operands
+        case ast.UnaryOp(op=ast.Not()):
+            return [node.operand]
+        case ast.UnaryOp(op=operator) | ast.BinOp(op=operator) if isinstance(operator, _ARITHMETIC):
+            operands = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.expr)]
+            if any(map(_is_text_or_tuple, operands)):
+                raise ValueError(f"{ast.unparse(node)} is not integer arithmetic")
+            return operands
+        case ast.Compare():
+            operands = [node.left]
+            for comparison, right in zip(node.ops, node.comparators, strict=True):
+                if isinstance(comparison, ast.Is | ast.IsNot) and not _is_singleton(right):
+                    raise ValueError("'is' goes only with None, True and False; use ==")
+                if isinstance(comparison, ast.In | ast.NotIn) and isinstance(right, ast.List | ast.Set):
+                    operands += right.elts
+                else:
+                    operands.append(right)
+            return operands
+    raise ValueError(
+        f"{ast.unparse(node)} is not allowed; use names, literals, and, or, not, comparisons, in, + - * // %"
+    )
+
+
+def _is_text_or_tuple(node: ast.expr) -> bool:
+    return isinstance(node, ast.Tuple) or (isinstance(node, ast.Constant) and isinstance(node.value, str))
+
+
+def _is_singleton(node: ast.expr) -> bool:
+    return isinstance(node, ast.Constant) and (node.value is None or isinstance(node.value, bool))
+
+
+def _is_logic(node: ast.expr) -> bool:
+    return isinstance(node, ast.BoolOp) or (isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not))
+
+
+def _names_in(tree: ast.expr) -> list[str]:
+    return sorted({node.id for node in ast.walk(tree) if isinstance(node, ast.Name)})
+
+
+def _to_code(tree: ast.expr) -> CodeType:
+    with warnings.catch_warnings(action="ignore"):
+        return compile(ast.fix_missing_locations(ast.Expression(tree)), "<predicate>", "eval")

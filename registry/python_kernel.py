@@ -1,0 +1,71 @@
+"""Any callable as a kernel."""
+
+import inspect
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from kernelpick.registry.arrays import as_array, conform, is_viewable, native
+from kernelpick.registry.definition import Definition, Values
+
+if TYPE_CHECKING:
+    from kernelpick.registry.plan import Plan
+
+_Formal = inspect.Parameter
+
+
+class PythonKernel:
+    """Gives a function the arguments that it names, and checks what it returns."""
+
+    def __init__(self, op: Definition, name: str, function: Callable[..., Any], strided: bool) -> None:
+        if not callable(function):
+            raise TypeError(f"a kernel must be callable, and {type(function).__name__} is not")
+        self._label = f"the kernel {op.name}.{name}"
+        self._function, self._strided = function, strided
+        try:
+            signature = inspect.signature(function)
+        except (TypeError, ValueError):  # as for pybind11's functions: it gets no optional arguments
+            signature = None
+        formals = signature.parameters if signature else {}
+        takes_all = any(formal.kind is _Formal.VAR_KEYWORD for formal in formals.values())
+        self.takes = frozenset(each for each in op.defaults if takes_all or each in formals)
+
+        self._positional: list[int] = []
+        self._keywords: dict[str, int] = {}
+        for slot, parameter in enumerate(op.parameters):
+            if parameter.optional and parameter.name not in self.takes:
+                continue
+            kind = formals[parameter.name].kind if parameter.name in formals else None
+            if kind is _Formal.POSITIONAL_ONLY or (parameter.by_position and not parameter.optional):
+                self._positional.append(slot)
+            else:
+                self._keywords[parameter.name] = slot
+        if signature:
+            try:
+                signature.bind(*self._positional, **self._keywords)
+            except TypeError as error:
+                wanted = ", ".join(op.slots)
+                raise TypeError(f"{self._label} does not fit the op's parameters ({wanted}): {error}") from None
+
+    def __call__(self, values: Values, plan: "Plan") -> Any:
+        positional = [self._prepare(values[slot]) for slot in self._positional]
+        keywords = {name: self._prepare(values[slot]) for name, slot in self._keywords.items()}
+        result = self._function(*positional, **keywords)
+        if result is NotImplemented:
+            return result
+        if not (is_viewable(result) or np.isscalar(result)):
+            raise TypeError(f"{self._label} returned {type(result).__name__}, not an array or NotImplemented")
+        array = as_array(f"the result of {self._label}", result)
+        if array.shape != plan.shape:
+            raise ValueError(f"{self._label} returned the shape {array.shape}; expected {plan.shape}")
+        if native(array.dtype) != plan.dtype:
+            raise TypeError(f"{self._label} returned {array.dtype}; expected {plan.dtype}")
+        # The caller must be free to write to the result without changing an input or a constant.
+        shared = any(isinstance(value, np.ndarray) and np.may_share_memory(array, value) for value in values)
+        if shared or not array.flags.writeable or not array.dtype.isnative:
+            return np.array(array, plan.dtype)
+        return array
+
+    def _prepare(self, value: Any) -> Any:
+        return conform(value, self._strided) if isinstance(value, np.ndarray) else value

@@ -1,0 +1,41 @@
+"""Pickles of ops and prepacked ops.
+
+Users' files name this module and its `load_` functions, so neither may move, and each must go on reading
+every version. Version 1 of a prepacked op is the op and a dict of its constants, none of them packed.
+"""
+
+from importlib import import_module
+from typing import Any
+
+from kernelpick.registry.definition import Definition
+from kernelpick.registry.op import OPS, Op
+from kernelpick.registry.prepacked import Prepacked
+
+VERSION = 1
+
+
+def reduce_op(op: Definition) -> tuple[Any, ...]:
+    home = getattr(op.check, "__module__", None) if "." in op.name else None
+    return load_op, (op.name, home)
+
+
+def load_op(name: str, home: str | None) -> Op:
+    """`home` is the module of a user's op's check, whose import is likely to define the op."""
+    if name not in OPS:
+        import_module(home or "kernelpick._ops")
+    if name not in OPS:
+        raise ValueError(f"the pickle needs the op {name!r}, which is not defined in this process")
+    return OPS[name]
+
+
+def reduce_prepacked(op: Definition, constants: dict[str, Any]) -> tuple[Any, ...]:
+    return load_prepacked, (VERSION, OPS[op.name], constants)
+
+
+def load_prepacked(version: int, *contents: Any) -> Prepacked:
+    if version != VERSION:
+        raise ValueError(
+            f"this prepacked op is stored in version {version!r}, and this kernelpick reads only version {VERSION}"
+        )
+    op, constants = contents
+    return Prepacked(op, constants)

@@ -1,0 +1,70 @@
+"""A record of which kernels ran."""
+
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kernelpick import _native
+
+
+@dataclass(frozen=True, slots=True)
+class Record:
+    op: str
+    kernel: str
+    facts: dict[str, Any]
+    seconds: float
+    declined: tuple[str, ...]  # the kernels that were tried first
+    _start: float = field(repr=False)
+    _thread: int = field(repr=False)
+
+
+class Trace(list[Record]):
+    """The calls that ended inside a `trace` block, in that order."""
+
+    _open = True
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the calls in the JSON trace event format, which Perfetto opens."""
+        origin = min((record._start for record in self), default=0)
+        events = [
+            {
+                "name": f"{record.op}.{record.kernel}",
+                "cat": record.op,
+                "ph": "X",
+                "ts": (record._start - origin) * 1e6,
+                "dur": record.seconds * 1e6,
+                "pid": os.getpid(),
+                "tid": record._thread,
+                "args": {"kernel": record.kernel, "facts": _plain(record.facts), "declined": record.declined},
+            }
+            for record in self
+        ]
+        Path(path).write_text(json.dumps({"traceEvents": events}), encoding="utf-8")
+
+
+def _plain(facts: dict[str, Any]) -> Any:
+    """Strict JSON has no NaN, and a user's op may have facts of any type."""
+    return json.loads(json.dumps(facts, default=str), parse_constant=str)
+
+
+@contextmanager
+def trace() -> Iterator[Trace]:
+    """Records the calls of this thread or task, inside a `with` block.
+
+    >>> import kernelpick as kp, numpy as np
+    >>> with kp.trace() as calls:
+    ...     _ = kp.matmul(np.eye(2), np.eye(2))
+    >>> calls[0].op, calls[0].kernel, calls[0].facts["m"]
+    ('matmul', 'numpy', 2)
+    """
+    calls = Trace()
+    token = _native.open_traces.set((*_native.open_traces.get(()), calls))
+    try:
+        yield calls
+    finally:
+        calls._open = False  # a task that began inside the block may outlive it
+        _native.open_traces.reset(token)
