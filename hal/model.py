@@ -1,0 +1,145 @@
+"""Cpu: what one machine can run."""
+
+from __future__ import annotations
+
+from types import MappingProxyType
+
+from kernelpick.hal.features import canonical, table_for
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Mapping
+    from typing import Any
+
+CACHE_NAMES = ("l1d", "l1i", "l2", "l3")
+CORE_KINDS = ("performance", "efficiency", "unknown")
+NOT_ENABLED = "present, but not enabled by the OS"
+NOT_ON_ALL_CORES = "absent from some of the cores"
+
+
+def _label(text: str) -> str:
+    """One short printable line, since brand strings come padded and dumps can hold anything."""
+    return " ".join("".join(c if c.isprintable() else " " for c in text[:200]).split())
+
+
+def _known(values: Mapping[str, int] | None, keys: Iterable[str]) -> Mapping[str, int]:
+    return MappingProxyType({key: values[key] for key in keys if values and values.get(key, 0) > 0})
+
+
+class Cpu:
+    """What a machine can run. Immutable. Get one from `kernelpick.cpu()` or `kernelpick.hal.load()`.
+
+    >>> cpu = kernelpick.hal.parse("Features : fp asimd sme sve2")
+    >>> cpu.has("sme1"), cpu.has("sme2")
+    (True, False)
+    >>> cpu.why_not("sve2")
+    'present, but lacks its prerequisite sve'
+    """
+
+    arch: str
+    vendor: str
+    name: str
+    features: frozenset[str]
+    sve_bits: int | None
+    sme_bits: int | None
+    caches: Mapping[str, int]
+    cores: Mapping[str, int]
+    usable_cores: int
+    _unusable: Mapping[str, str]
+    _raw: Mapping[str, str]
+
+    def __init__(
+        self,
+        arch: str,
+        features: Iterable[str] = (),
+        *,
+        unusable: Mapping[str, str] | None = None,
+        vendor: str = "",
+        name: str = "",
+        sve_bits: int | None = None,
+        sme_bits: int | None = None,
+        caches: Mapping[str, int] | None = None,
+        cores: Mapping[str, int] | None = None,
+        usable_cores: int | None = None,
+        raw: Mapping[str, str] | None = None,
+    ) -> None:
+        # Every source comes through here, so none can claim a feature without its prerequisites.
+        reported = set(features)
+        usable: set[str] = set()
+        reasons = {}
+        for feature in table_for(arch).values():
+            if unusable and feature.name in unusable:
+                reasons[feature.name] = _label(unusable[feature.name])
+            elif feature.name in reported:
+                if missing := [need for need in feature.needs if need not in usable]:
+                    reasons[feature.name] = f"present, but lacks its prerequisite {missing[0]}"
+                else:
+                    usable.add(feature.name)
+        cores = _known(cores, CORE_KINDS)
+        vars(self).update(
+            arch=_label(arch),
+            vendor=_label(vendor),
+            name=_label(name),
+            features=frozenset(usable),
+            sve_bits=sve_bits if "sve" in usable else None,
+            sme_bits=sme_bits if "sme" in usable else None,
+            caches=_known(caches, CACHE_NAMES),
+            cores=cores,
+            usable_cores=usable_cores or sum(cores.values()) or 1,
+            _unusable=MappingProxyType(reasons),
+            _raw=MappingProxyType(dict(raw or {})),
+        )
+
+    def has(self, *names: str) -> bool:
+        """Whether all these features are usable. An unknown name raises ValueError."""
+        return self.features.issuperset([canonical(name) for name in names])
+
+    def why_not(self, name: str) -> str | None:
+        """Why a feature is not usable, or None if it is."""
+        name = canonical(name)
+        if name in self.features:
+            return None
+        if name not in table_for(self.arch):
+            return f"absent: not a feature of {self.arch}"
+        return self._unusable.get(name, "absent")
+
+    def to_json(self) -> str:
+        """A versioned snapshot, which `kernelpick.hal.parse` turns back into an equal Cpu."""
+        from kernelpick.hal.snapshot import write_snapshot
+
+        return write_snapshot(self)
+
+    def compiler_flags(self) -> list[str]:
+        """Arguments that let GCC and Clang use this machine's features, and no others."""
+        from kernelpick.hal.compiler import flags_for
+
+        return flags_for(self.arch, self.features)
+
+    def _replace(self, **changes: Any) -> Cpu:
+        return Cpu(**{key.lstrip("_"): value for key, value in vars(self).items()} | changes)
+
+    def _identity(self) -> tuple[object, ...]:
+        # The raw registers are left out: they hold the number of whichever core was asked.
+        values = (value for key, value in vars(self).items() if key != "_raw")
+        return tuple(tuple(v.items()) if isinstance(v, MappingProxyType) else v for v in values)
+
+    def __eq__(self, other: object) -> bool:
+        return self._identity() == other._identity() if isinstance(other, Cpu) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash((self.arch, self.name, self.features))
+
+    def __setattr__(self, name: str, value: object) -> None:
+        raise AttributeError(f"cannot set {name!r}: a Cpu is immutable")
+
+    def __delattr__(self, name: str) -> None:
+        raise AttributeError(f"cannot delete {name!r}: a Cpu is immutable")
+
+    def __reduce__(self) -> tuple[object, tuple[str]]:
+        from kernelpick.hal import parse
+
+        return parse, (self.to_json(),)
+
+    def __repr__(self) -> str:
+        name = f" {self.name!r}" if self.name else ""
+        return f"<Cpu {self.arch}{name}, {len(self.features)} features>"
