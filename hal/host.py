@@ -28,7 +28,8 @@ def _decode_x86(probed: Mapping[str, Any]) -> Cpu:
 
         # macOS keeps AVX-512 out of XCR0 until a thread first uses it.
         xcr0 &= ~x86.AVX512_STATE
-        if sysctl.get("hw.optional.avx512f") == "1" and not macos.corrupts_avx512(sysctl):
+        is_safe = not macos.corrupts_avx512(sysctl.get(macos.VERSION, ""))
+        if is_safe and sysctl.get("hw.optional.avx512f") == "1":
             xcr0 |= x86.AVX512_STATE
     cpu = x86.decode_cpuid({(leaf, subleaf): rest for leaf, subleaf, *rest in probed["cpuid"]}, xcr0)
     cpu = cpu._replace(arch=probed["arch"])  # a 32-bit process cannot run 64-bit code

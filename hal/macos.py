@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from collections.abc import Mapping
 
 OPTIONAL = "hw.optional."
+VERSION = "kern.osproductversion"
 WORD_LISTS = ("machdep.cpu.features", "machdep.cpu.leaf7_features", "machdep.cpu.extfeatures")
 ARM_KEYS = {
     name: [f"{OPTIONAL}arm.{key}" if key[0].isupper() else OPTIONAL + key for key in feature.macos]
@@ -31,17 +32,16 @@ NUMBER_KEYS = [
     "hw.optional.avx512f",
     "sysctl.proc_translated",
 ]
-TEXT_KEYS = ["kern.osproductversion", "machdep.cpu.brand_string", *(level + "name" for level in _LEVELS)]
+TEXT_KEYS = [VERSION, "machdep.cpu.brand_string", *(level + "name" for level in _LEVELS)]
 
 
 def _number(text: str) -> int:
     return int(text) if text.isdecimal() and len(text) < 19 else 0
 
 
-def corrupts_avx512(values: Mapping[str, str]) -> bool:
+def corrupts_avx512(version: str) -> bool:
     """Before 12.2, macOS could lose the AVX-512 mask registers."""
-    version = values.get("kern.osproductversion")
-    return version is not None and [_number(part) for part in version.split(".")[:2]] < [12, 2]
+    return [_number(part) for part in version.split(".")[:2]] < [12, 2]
 
 
 def with_topology(cpu: Cpu, values: Mapping[str, str]) -> Cpu:
@@ -62,7 +62,8 @@ def with_topology(cpu: Cpu, values: Mapping[str, str]) -> Cpu:
 def decode_apple_silicon(values: Mapping[str, str]) -> Cpu:
     answers = {"neon": "1"}  # every one has it, and older systems keep its key apart from the rest
     for name, keys in ARM_KEYS.items():
-        answers |= {name: values[key] for key in reversed(keys) if key in values}
+        if key := next((key for key in keys if key in values), None):
+            answers[name] = values[key]
     present = [name for name, answer in answers.items() if _number(answer)]
     sme_bytes = _number(values[_SME_BYTES]) if _SME_BYTES in values else None
     cpu = Cpu(
@@ -84,7 +85,9 @@ def decode_intel_mac(values: Mapping[str, str]) -> Cpu:
     allowed = features_named("x86_64", (key for key, value in options.items() if _number(value)))
     refused = features_named("x86_64", (key for key, value in options.items() if not _number(value)))
     present = features_named("x86_64", words) | allowed
-    xcr0 = ALL_STATE & ~AVX512_STATE if corrupts_avx512(values) else ALL_STATE
+    xcr0 = ALL_STATE
+    if VERSION in values and corrupts_avx512(values[VERSION]):
+        xcr0 &= ~AVX512_STATE
     if WORD_LISTS[0] in values and "OSXSAVE" not in words:
         xcr0 = 0
     cpu = Cpu(

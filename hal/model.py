@@ -19,11 +19,11 @@ NOT_ON_ALL_CORES = "absent from some of the cores"
 
 def _label(text: str) -> str:
     """One short printable line, since brand strings come padded and dumps can hold anything."""
-    return " ".join("".join(c if c.isprintable() else " " for c in text[:200]).split())
+    return " ".join("".join(c if c.isprintable() and c != "`" else " " for c in text[:200]).split())
 
 
 def _known(values: Mapping[str, int] | None, keys: Iterable[str]) -> Mapping[str, int]:
-    return MappingProxyType({key: values[key] for key in keys if values and values.get(key, 0) > 0})
+    return MappingProxyType({key: values[key] for key in keys if values and 0 < values.get(key, 0) < 1 << 48})
 
 
 class Cpu:
@@ -69,7 +69,7 @@ class Cpu:
         reasons = {}
         for feature in table_for(arch).values():
             if unusable and feature.name in unusable:
-                reasons[feature.name] = _label(unusable[feature.name])
+                reasons[feature.name] = _label(unusable[feature.name]) or "absent"
             elif feature.name in reported:
                 if missing := [need for need in feature.needs if need not in usable]:
                     reasons[feature.name] = f"present, but lacks its prerequisite {missing[0]}"
@@ -77,7 +77,7 @@ class Cpu:
                     usable.add(feature.name)
         cores = _known(cores, CORE_KINDS)
         vars(self).update(
-            arch=_label(arch),
+            arch=_label(arch) or "unknown",
             vendor=_label(vendor),
             name=_label(name),
             features=frozenset(usable),

@@ -1,0 +1,41 @@
+"""Reads the output of macOS's sysctl."""
+
+import re
+
+from kernelpick.hal import macos
+from kernelpick.hal.features import lookup
+from kernelpick.hal.model import Cpu
+
+_ENTRY = re.compile(r"\n[ \t]*+((?:hw|machdep\.cpu|kern|sysctl)\.[\w.]*+)[ \t]*+(?:[:=]([^\n]*+)|\Z)")
+_NUMBER_KEYS = frozenset(macos.NUMBER_KEYS)
+_MOST_KEYS = 100_000
+_WORDS = re.compile(r"[\w.\s-]*+", re.ASCII)
+
+
+def read_sysctl(text: str) -> Cpu | None:
+    if "hw." not in text and "machdep.cpu." not in text:
+        return None
+    values: dict[str, str] = {}
+    for count, entry in enumerate(_ENTRY.finditer(text)):
+        if count > _MOST_KEYS:
+            raise ValueError("the sysctl dump is damaged: it is longer than any machine's")
+        key, value = entry[1], (entry[2] or "").strip()
+        is_option = key in _NUMBER_KEYS or bool(lookup(key.removeprefix(macos.OPTIONAL)))
+        if entry[2] is None or (is_option and not value):
+            raise ValueError(f"the sysctl dump is cut short: {key[:80]} has no value")
+        is_list = key in macos.WORD_LISTS
+        if (is_option and not value.lstrip("-").isdecimal()) or (is_list and not _WORDS.fullmatch(value)):
+            raise ValueError(f"the sysctl dump is damaged: {key[:80]} is {value[:40]!r}")
+        if values.setdefault(key, value) != value and (is_option or is_list):
+            raise ValueError(f"the sysctl dump has two values for {key[:80]}; give each machine its own file")
+    if not any(key.startswith(("hw.", "machdep.")) for key in values):
+        return None
+
+    # Under Rosetta both kinds of key appear, and the process is an x86 one.
+    if macos.WORD_LISTS[0] in values or values.get("hw.optional.sse2") == "1":
+        return macos.decode_intel_mac(values)
+    if not any(key in values for keys in macos.ARM_KEYS.values() for key in keys):
+        raise ValueError("the sysctl dump is cut short: it lists no features; run `sysctl hw machdep.cpu`")
+    if "hw.byteorder" in values and "hw.optional.arm64" not in values:  # a whole listing has both
+        raise ValueError("the sysctl dump is cut short: it ends before hw.optional.arm64")
+    return macos.decode_apple_silicon(values)
