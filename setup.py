@@ -10,18 +10,36 @@ from pybind11.setup_helpers import ParallelCompile, Pybind11Extension, build_ext
 from setuptools import setup
 
 ROOT = Path("kernels_cpp")
+SOURCES = sorted(ROOT.rglob("*.cpp"))
 HEADERS = sorted(ROOT.rglob("*.h"))
+BINDINGS = [source for source in SOURCES if source.parent.name == "bindings"]
 USER_FLAGS = f"{os.environ.get('CFLAGS', '')} {os.environ.get('CXXFLAGS', '')}".split()
 
 # The module is baseline code: only target regions use more. Contraction is off so that the
 # compiler cannot change a result by fusing a multiply and an add that were written apart.
-FLAGS = ["-ffp-contract=off", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror=psabi"]
+FLAGS = ["-ffp-contract=off", "-fno-wrapv", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror=psabi"]
 if not any(flag.startswith("-O") for flag in USER_FLAGS):
     FLAGS.append("-O3")
 
 
 def is_stale(object_file: str, source: str) -> bool:
-    return os.path.getmtime(object_file) < max(map(os.path.getmtime, [source, *HEADERS]))
+    if not os.path.exists(object_file):
+        return True
+    is_bindings = Path(source).name == "bindings.cpp"
+    inputs = [source, *HEADERS]
+    if is_bindings:
+        inputs = [source, *BINDINGS, *(header for header in HEADERS if header.parts[1] not in ("ops", "simd"))]
+    return os.path.getmtime(object_file) < max(map(os.path.getmtime, inputs))
+
+
+def join_bindings() -> Path:
+    """The bindings compile as one file, since pybind11 costs each file that includes it over ten seconds."""
+    joined = Path("build", "bindings.cpp")
+    text = "".join(f'#include "{source.relative_to(ROOT).as_posix()}"\n' for source in BINDINGS)
+    if not joined.exists() or joined.read_text() != text:
+        joined.parent.mkdir(exist_ok=True)
+        joined.write_text(text)
+    return joined
 
 
 class BuildExtension(build_ext):
@@ -30,14 +48,14 @@ class BuildExtension(build_ext):
         toolchain = [os.environ.get(name) for name in ("CC", "CXX", "CPPFLAGS")]
         recipe = repr([toolchain, USER_FLAGS, FLAGS, numpy.__version__, sys.version])
         self.build_temp = os.path.join(self.build_temp, hashlib.sha256(recipe.encode()).hexdigest()[:12])
+        self.extensions[0].sources.append(join_bindings().as_posix())
         self.force = True  # always link, since the last link may have had other objects
         super().build_extensions()
 
 
 native = Pybind11Extension(
     "kernelpick._native",
-    sorted(path.as_posix() for path in ROOT.rglob("*.cpp")),
-    depends=[path.as_posix() for path in HEADERS],
+    [path.as_posix() for path in SOURCES if path not in BINDINGS],
     include_dirs=[str(ROOT), str(ROOT / "include"), numpy.get_include()],
     extra_compile_args=FLAGS,
     cxx_std=20,

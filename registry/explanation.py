@@ -52,16 +52,23 @@ def explain(op: str, selection: Selection) -> Explanation:
     return Explanation(op, chosen, (*eligible, *refused), dict(selection.request.facts))
 
 
-def why_refused(kernel: Kernel, selection: Selection) -> str:
-    machine, request = selection.machine, selection.request
-    match selection.refused[kernel]:
+def why_unable(kernel: Kernel, machine: Machine) -> str | None:
+    """Why a kernel can run no call at all on a machine, or None if it can."""
+    match machine.obstacle_to(kernel):
         case Obstacle.NOT_BUILT:
             return f"not built: {kernel._target.not_built}"
         case Obstacle.NEEDS:
-            _, names = kernel.needs.failure(machine.features(kernel.needs.names))
-            return f"needs {kernel.needs}: {'; '.join(_state_of(name, machine) for name in names)}"
+            clause, names = kernel.needs.failure(machine.features(kernel.needs.names))
+            states = ", ".join(_state_of(name, machine) for name in names)
+            return f"needs {states}" if clause == f"{names[0]} is false" else f"needs: {clause}: {states}"
         case Obstacle.EXCLUDED:
             return f"excluded by {machine.glob_against(kernel)!r}"
+    return None
+
+
+def why_refused(kernel: Kernel, selection: Selection) -> str:
+    request = selection.request
+    match selection.refused[kernel]:
         case Obstacle.NOT_FORCED:
             return f"the call asks for kernel={request.forced!r}"
         case Obstacle.LAYOUT:
@@ -70,12 +77,13 @@ def why_refused(kernel: Kernel, selection: Selection) -> str:
             return f"does not take {', '.join(sorted(request.moved - kernel._takes))}"
         case Obstacle.WHEN:
             return f"when: {_failure(kernel.when, request.facts)}"
+    return str(why_unable(kernel, selection.machine))
 
 
 def _state_of(feature: str, machine: Machine) -> str:
     if machine.features([feature])[feature]:
-        return f"{feature} is present"
-    return machine.cpu.why_not(feature) or f"{feature} is hidden by the option disable"
+        return f"{feature} (present)"
+    return f"{feature} ({machine.cpu.why_not(feature) or 'hidden by the option disable'})"
 
 
 def _failure(predicate: Predicate, facts: Mapping[str, Any]) -> str:

@@ -39,6 +39,13 @@ class Machine(NamedTuple):
     def glob_against(self, kernel: Kernel) -> str | None:
         return next((glob for glob in self.exclude if fnmatchcase(f"{kernel.op}.{kernel.name}", glob)), None)
 
+    def obstacle_to(self, kernel: Kernel) -> Obstacle | None:
+        if not kernel.needs.holds(self.features(kernel.needs.names)):
+            return Obstacle.NEEDS
+        if not (kernel.built or self.full_build):
+            return Obstacle.NOT_BUILT
+        return Obstacle.EXCLUDED if self.glob_against(kernel) else None
+
 
 class Request(NamedTuple):
     facts: Mapping[str, Any]
@@ -80,12 +87,8 @@ def _screen(kernels: tuple[Kernel, ...], machine: Machine) -> tuple[list[Kernel]
     """The part that no call changes: the kernels that can run, by priority and name, and the others."""
     runnable, refused = [], {}
     for kernel in sorted(kernels, key=lambda kernel: (-kernel.priority, kernel.name)):
-        if not kernel.needs.holds(machine.features(kernel.needs.names)):
-            refused[kernel] = Obstacle.NEEDS
-        elif not (kernel.built or machine.full_build):
-            refused[kernel] = Obstacle.NOT_BUILT
-        elif machine.glob_against(kernel):
-            refused[kernel] = Obstacle.EXCLUDED
+        if obstacle := machine.obstacle_to(kernel):
+            refused[kernel] = obstacle
         else:
             runnable.append(kernel)
     return runnable, refused

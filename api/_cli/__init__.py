@@ -1,1 +1,48 @@
-"""The command line."""
+"""The command line. Its modules import NumPy only inside the commands that need it."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from kernelpick._cli import bench, hardware, kernels
+from kernelpick._cli.output import harmless
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise ValueError(f"{message} (see '{self.prog} --help')")
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
+        from importlib.metadata import version
+
+        print("kernelpick", version("kernelpick"))
+        parser.exit()
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Returns 0, 1 for a failed check or a missing feature, or 2 for the user's mistake."""
+    parser = _Parser(prog="kernelpick", description="What this CPU can run, and which kernel a call gets.")
+    parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for module in (hardware, kernels, bench):
+        module.add_commands(commands)
+    try:
+        args = parser.parse_args(argv)
+        status: int = args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:  # the reader has seen enough; keep Python's last flush quiet too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except KeyboardInterrupt:
+        return 130
+    except (ValueError, OSError, MemoryError) as error:
+        message = str(error)
+        if isinstance(error, OSError) and error.filename:
+            message = f"{error.filename}: {error.strerror}"
+        print(f"kernelpick: {harmless(' '.join(message.splitlines())) or 'out of memory'}", file=sys.stderr)
+        return 2
+    return status

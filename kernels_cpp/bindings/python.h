@@ -1,14 +1,11 @@
-// Python's and NumPy's headers, and the little that every binding needs from them.
+// Python's and NumPy's headers, and the little that every binding needs from them. The bindings are
+// compiled as one file, and so share one table of NumPy's API.
 #pragma once
 
 #include <pybind11/pybind11.h>
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
-#define PY_ARRAY_UNIQUE_SYMBOL kp_numpy_api
-#ifndef KP_OWNS_NUMPY_API
-#define NO_IMPORT_ARRAY
-#endif
 #include <numpy/arrayobject.h>
 
 namespace kp::bindings {
@@ -16,7 +13,9 @@ namespace kp::bindings {
 namespace py = pybind11;
 
 // Imports NumPy, which `kernelpick.cpu()` must do without. Call it before anything from NumPy's API.
-void require_numpy();
+inline void require_numpy() {
+  if (!PyArray_API && _import_array() < 0) throw py::error_already_set();
+}
 
 // Takes over a new reference from the C API, or throws the error that it set.
 inline py::object own(void* result) {

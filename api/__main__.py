@@ -1,0 +1,5 @@
+import sys
+
+from kernelpick._cli import main
+
+sys.exit(main())

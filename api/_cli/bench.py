@@ -1,0 +1,126 @@
+"""The command `bench`: our ops beside NumPy."""
+
+from __future__ import annotations
+
+import argparse
+import time
+from collections.abc import Callable
+from typing import Any
+
+from kernelpick._cli.output import print_json, print_table
+
+_SHAPES = ["4x4x4", "64x64x64", "1x576x1536", "4x2048x2048", "16x1536x576", "128x768x3072", "1024x1024x1024"]
+_ROUNDS, _SECONDS_A_ROUND = 5, 0.015
+
+
+def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
+    parser = commands.add_parser("bench", help="time our ops beside NumPy")
+    parser.add_argument("shapes", nargs="*", metavar="MxKxN", help="the sizes of products; a standard set if none")
+    parser.add_argument("--op", choices=["matmul", "gemm"], default="matmul", help="default: matmul")
+    parser.add_argument("--dtype", default="float32", help="float32 (default), float16 or bfloat16")
+    parser.add_argument("--threads", type=int, help="for both sides; default: KERNELPICK_THREADS, or 1")
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.set_defaults(run=_bench)
+
+
+def _best_times(contenders: list[Callable[[], object]], pause: float) -> list[float]:
+    """Each one's best time for a call. They take turns, so that noise falls on all alike."""
+    best = [float("inf")] * len(contenders)
+    for _ in range(_ROUNDS):
+        for place, call in enumerate(contenders):
+            time.sleep(pause)
+            deadline = time.perf_counter() + _SECONDS_A_ROUND
+            while (start := time.perf_counter()) < deadline:
+                repeats = max(1, int(2e-4 / best[place]))
+                for _ in range(repeats):
+                    call()
+                best[place] = min(best[place], max(time.perf_counter() - start, 1e-9) / repeats)
+    return best
+
+
+def _measure(op_name: str, sizes: tuple[int, ...], dtype: Any, threads: int) -> dict[str, Any]:
+    import numpy as np
+
+    import kernelpick as kp
+
+    (m, k, n), op, random = sizes, getattr(kp, op_name), np.random.default_rng(0)
+    a, b = (random.standard_normal(shape, np.float32).astype(dtype) for shape in [(m, k), (k, n)])
+    packed = op.prepack(b=b)
+    # NumPy has no fast product in half precision, so it gets the same numbers as float32.
+    wide_a, wide_b = a.astype(np.float32, copy=False), b.astype(np.float32, copy=False)
+    contenders: list[Callable[[], Any]] = [lambda: np.matmul(wide_a, wide_b), lambda: op(a, b), lambda: packed(a)]
+    with kp.trace() as calls:
+        want, *results = (call() for call in contenders)
+    error = max(float(np.abs(result - want).max() / np.abs(want).max()) for result in results)
+    # The pause lets the last one's workers stop spinning.
+    numpy_seconds, seconds, prepacked_seconds = _best_times(contenders, pause=0.15 if threads > 1 else 0)
+    return {
+        "op": op_name,
+        **dict(zip("mkn", sizes, strict=True)),
+        "kernel": calls[0].kernel,
+        "prepacked_kernel": calls[1].kernel,
+        "numpy_seconds": numpy_seconds,
+        "seconds": seconds,
+        "prepacked_seconds": prepacked_seconds,
+        "ratio": numpy_seconds / seconds,
+        "prepacked_ratio": numpy_seconds / prepacked_seconds,
+        "agrees": error <= {"float32": 2e-5, "float16": 2e-3, "bfloat16": 1e-2}[dtype.name],
+    }
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e6:.2f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
+
+
+def _row(result: dict[str, Any]) -> list[str]:
+    return [
+        "{m}x{k}x{n}".format(**result),
+        result["kernel"] + ("" if result["agrees"] else " WRONG"),
+        _duration(result["numpy_seconds"]),
+        _duration(result["seconds"]),
+        f"{result['ratio']:.2f}x",
+        f"{result['prepacked_ratio']:.2f}x",
+    ]
+
+
+def _bench(args: argparse.Namespace) -> int:
+    from rich.console import Console
+    from rich.progress import Progress
+    from threadpoolctl import threadpool_info, threadpool_limits
+
+    import kernelpick as kp
+    from kernelpick._cli.shapes import read_dtype, read_sizes
+    from kernelpick._ops.floats import KERNEL_FLOATS
+    from kernelpick.registry.options import in_force
+
+    shapes, dtype = [read_sizes(text) for text in args.shapes or _SHAPES], read_dtype(args.dtype)
+    if any(len(sizes) != 3 or 0 in sizes for sizes in shapes):
+        raise ValueError("a product has three sizes of at least 1, as in 128x768x3072")
+    if dtype.name not in KERNEL_FLOATS:
+        raise ValueError(f"--dtype must be one of {', '.join(KERNEL_FLOATS)}, not {dtype.name}")
+    threads = args.threads if args.threads is not None else in_force().threads or 1
+
+    results, console = [], Console(stderr=True)
+    # Redrawn by hand, since a drawing thread would disturb the timing.
+    bar = Progress(console=console, auto_refresh=False, transient=True, disable=not console.is_terminal)
+    with kp.options(threads=threads), threadpool_limits(threads, "blas"), bar:
+        task = bar.add_task("", total=len(shapes))
+        for done, sizes in enumerate(shapes):
+            bar.update(task, description="x".join(map(str, sizes)), completed=done, refresh=True)
+            try:
+                results.append(_measure(args.op, sizes, dtype, threads))
+            except kp.DispatchError as error:
+                raise ValueError(error) from None
+
+    blas = ", ".join(
+        f"{pool['internal_api']} {pool.get('architecture', '')}".strip()
+        for pool in threadpool_info()
+        if pool["user_api"] == "blas"
+    )
+    if args.json:
+        print_json({"cpu": kp.cpu().name, "threads": threads, "dtype": dtype.name, "blas": blas, "results": results})
+    else:
+        title = f"{args.op} in {dtype.name} on {threads} thread{'s' * (threads > 1)}, beside NumPy in float32"
+        headers = ["MxKxN", "kernel", "NumPy", "kernelpick", "speed-up", "prepacked"]
+        print_table(map(_row, results), headers=headers, title=title + (f" ({blas})" if blas else ""), numbers=range(2, 6))
+    return 0 if all(result["agrees"] for result in results) else 1

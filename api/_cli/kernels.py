@@ -1,0 +1,102 @@
+"""The commands `kernels` and `explain`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from kernelpick._cli.hardware import add_cpu_option, read_cpu
+from kernelpick._cli.output import print_json, print_table
+
+if TYPE_CHECKING:
+    from kernelpick.registry.op import Op
+
+_EXAMPLES = """\
+An array is SHAPE[.T][:TYPE], and float32 unless it says otherwise. MxKxN stands for MxK KxN.
+
+  kernelpick explain matmul 1x576x1536
+  kernelpick explain matmul 128x768 3072x768.T:float16 bias=3072 activation=gelu --prepack
+  kernelpick explain gemm 8x64 32x64 trans_b=true alpha=0.5 --cpu server.json
+"""
+
+
+def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
+    kernels = commands.add_parser("kernels", help="list the kernels, and which of them can run")
+    kernels.add_argument("ops", nargs="*", metavar="OP", help="all ops, if none is named")
+    kernels.set_defaults(run=_list_kernels)
+
+    explain = commands.add_parser(
+        "explain",
+        help="say which kernel a call gets, and why",
+        epilog=_EXAMPLES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    explain.add_argument("op", metavar="OP")
+    explain.add_argument("arguments", nargs="+", metavar="ARGUMENT", help="an array, or NAME=VALUE")
+    explain.add_argument("--prepack", action="store_true", help="prepack all arguments but the first")
+    explain.set_defaults(run=_explain)
+
+    for parser in (kernels, explain):
+        add_cpu_option(parser)
+        parser.add_argument("--json", action="store_true", help="print JSON")
+
+
+def _find_ops(names: list[str]) -> list[Op]:
+    import kernelpick._ops  # noqa: F401  (defines the built-in ops)
+    from kernelpick.registry.errors import suggest
+    from kernelpick.registry.op import OPS
+
+    for name in names:
+        if name not in OPS:
+            raise ValueError(f"no op is named {name!r}; {suggest(name, OPS)}")
+    return [OPS[name] for name in names or OPS]
+
+
+def _list_kernels(args: argparse.Namespace) -> int:
+    from kernelpick.registry.dispatch import machine_under
+    from kernelpick.registry.explanation import why_unable
+    from kernelpick.registry.options import in_force
+
+    machine = machine_under(in_force(), read_cpu(args.cpu) if args.cpu else None)
+    fields = ("op", "name", "needs", "when", "prefer", "priority", "layout", "built")
+    listed = [
+        {field: getattr(kernel, field) for field in fields} | {"runs": not reason, "reason": reason}
+        for op in _find_ops(args.ops)
+        for kernel in op.kernels
+        for reason in [why_unable(kernel, machine)]
+    ]
+    if args.json:
+        print_json(listed)
+        return 0
+    for op, when in dict.fromkeys((kernel["op"], kernel["when"]) for kernel in listed):
+        rows = [
+            [each["name"], str(each["priority"]), each["reason"] or "yes", each["needs"], each["prefer"]]
+            for each in listed
+            if (each["op"], each["when"]) == (op, when)
+        ]
+        headers = ["kernel", "priority", "can run", "needs", "prefer"]
+        print_table(rows, headers=headers, title=f"{op}, when {when}" if when else op, numbers=[1])
+    return 0
+
+
+def _explain(args: argparse.Namespace) -> int:
+    from dataclasses import asdict
+
+    from kernelpick._cli.shapes import read_call
+    from kernelpick.registry.errors import DispatchError
+
+    (op,) = _find_ops([args.op])
+    arguments, cpu = read_call(op, args.arguments), read_cpu(args.cpu) if args.cpu else None
+    try:
+        explanation = op.explain(**arguments, cpu=cpu)
+        if args.prepack:
+            first = arguments.pop(op._parameters[0].name)
+            kernel = arguments.pop("kernel", None)
+            explanation = op.prepack(**arguments).explain(first, kernel=kernel, cpu=cpu)
+    except (TypeError, DispatchError) as error:
+        raise ValueError(error) from None
+    if args.json:
+        print_json(asdict(explanation))
+    else:
+        print_table(explanation._rows(), headers=["kernel", "verdict", "reason"], title=explanation._heading())
+    return 0 if explanation.chosen else 1

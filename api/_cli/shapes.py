@@ -1,0 +1,67 @@
+"""Calls in a short form: `8x64 128x64.T:float16 bias=128 activation=relu`."""
+
+import ast
+import re
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from kernelpick.registry.arrays import Array
+from kernelpick.registry.op import Op
+from kernelpick.registry.parameters import Role
+
+_SHORT_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
+_ARRAY = re.compile(r"(?P<sizes>[^.:]*)(?P<before>\.T)?(:(?P<dtype>\w+))?(?P<after>\.T)?")
+_THREE = re.compile(r"(\d+)x(\d+)x(\d+)(:\w+|)")  # MxKxN, for both operands of a product
+
+
+def read_sizes(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"[0-9]{1,18}([xX,][0-9]{1,18})*", text):
+        raise ValueError(f"{text!r} is no shape; write sizes joined by x, as in 128x768")
+    return tuple(map(int, re.split("[xX,]", text)))
+
+
+def read_dtype(text: str) -> np.dtype[Any]:
+    name = _SHORT_NAMES.get(text, text)
+    if name == "bfloat16":
+        return np.dtype(ml_dtypes.bfloat16)
+    if name not in np.sctypeDict or np.dtype(name).kind not in "biufc":
+        raise ValueError(f"{text!r} is no numeric type; try float32, float16 or bfloat16")
+    return np.dtype(name)
+
+
+def read_array(text: str) -> Array:
+    """An array with the shape and strides that `text` means. Untouched, it takes no real memory."""
+    match = _ARRAY.fullmatch(text)
+    if not match:
+        raise ValueError(f"{text!r} is no array; write SHAPE[.T][:TYPE], as in 128x768.T:float16")
+    shape, dtype = read_sizes(match["sizes"]), read_dtype(match["dtype"] or "float32")
+    array = np.empty(shape, dtype)
+    return array.swapaxes(-1, -2) if (match["before"] or match["after"]) and array.ndim > 1 else array
+
+
+def _read_literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
+    except (ValueError, SyntaxError, MemoryError, RecursionError):
+        return text
+
+
+def read_call(op: Op, words: list[str]) -> dict[str, Any]:
+    """The arguments by name."""
+    parameters = {parameter.name: parameter for parameter in op._parameters}
+    positions = [name for name, parameter in parameters.items() if parameter.by_position]
+    unnamed = [word for word in words if "=" not in word]
+    if len(unnamed) == 1 and positions[:2] == ["a", "b"] and (sizes := _THREE.fullmatch(unnamed[0])):
+        unnamed = [sizes.expand(r"\1x\2\4"), sizes.expand(r"\2x\3\4")]
+    if len(unnamed) > len(positions):
+        raise ValueError(f"{op.name} takes at most {len(positions)} arguments without a name")
+
+    arguments = {}
+    for name, text in [*zip(positions, unnamed, strict=False), *(w.split("=", 1) for w in words if "=" in w)]:
+        if name in arguments:
+            raise ValueError(f"{name} is given twice")
+        is_array = name in parameters and parameters[name].role is Role.ARRAY
+        arguments[name] = read_array(text) if is_array else _read_literal(text)
+    return arguments
