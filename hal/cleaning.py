@@ -4,6 +4,7 @@ import codecs
 import re
 
 SIZE_LIMIT = 32 << 20
+_MOST_LINES = 2_000_000  # more than fit within the limit, in any format that is read
 
 # UTF-32's little-endian mark begins with UTF-16's, so it comes first.
 _MARKS = {
@@ -49,4 +50,6 @@ def clean(dump: str | bytes) -> str:
     text = "\n" + text.rstrip("\0")
     for old, new in _REPLACEMENTS.items():
         text = text.replace(old, new)
+    if text.strip().count("\n") > _MOST_LINES:
+        raise ValueError(f"this is not a CPU dump: it has over {_MOST_LINES:,} lines")
     return _QUOTE_MARKS.sub("\n", _TERMINAL_CODES.sub("", text))

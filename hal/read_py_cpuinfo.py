@@ -23,6 +23,8 @@ def read_py_cpuinfo(info: dict[str, Any]) -> Cpu:
         raise ValueError("py-cpuinfo's JSON is damaged: it names no architecture")
     if not isinstance(words, list) or not all(isinstance(word, str) for word in words):
         raise ValueError("py-cpuinfo's JSON is damaged: 'flags' must be a list of strings")
+    if count is not None and type(count) is not int:
+        raise ValueError("py-cpuinfo's JSON is damaged: 'count' must be an integer")
     arch = arch_named({"ARM_8": "aarch64"}.get(machine, machine))
     present = features_named(arch, words)
     is_enabled = table_for(arch) is not X86 or not _SIGNS_OF_OS_SUPPORT.isdisjoint(words)
@@ -35,7 +37,7 @@ def read_py_cpuinfo(info: dict[str, Any]) -> Cpu:
         unusable={} if is_enabled else not_enabled(present, xcr0=0),
         vendor=vendor if isinstance(vendor, str) else "",
         name=name if isinstance(name, str) else "",
-        cores={"unknown": count} if type(count) is int and count < 1 << 20 else {},
+        cores={"unknown": count or 0},
     )
 
 
