@@ -28,7 +28,7 @@ _IMPLEMENTERS = {
 
 
 def vector_bits(length_in_bytes: int | None) -> int | None:
-    return length_in_bytes * 8 if length_in_bytes in range(16, 257, 16) else None
+    return length_in_bytes * 8 if length_in_bytes and length_in_bytes in range(16, 257, 16) else None
 
 
 def with_core_ids(cpu: Cpu, core_ids: Sequence[CoreId]) -> Cpu:
