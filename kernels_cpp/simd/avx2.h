@@ -9,6 +9,12 @@ struct Simd {
 
   KP_INLINE static Float broadcast(float value) { return _mm256_set1_ps(value); }
   KP_INLINE static Float multiply_add(Float a, Float b, Float c) { return _mm256_fmadd_ps(a, b, c); }
+  // In assembly, since gcc would pick forms that overwrite a factor, and then shuffle and spill the sums.
+  KP_INLINE static void accumulate(Float& sum, Float a, Float b) {
+    Float value = sum;
+    asm("vfmadd231ps %2, %1, %0" : "+v"(value) : "v"(a), "v"(b));
+    sum = value;
+  }
   KP_INLINE static float sum(Float value) {
     __m128 half = _mm256_castps256_ps128(value) + _mm256_extractf128_ps(value, 1);
     half += _mm_movehl_ps(half, half);

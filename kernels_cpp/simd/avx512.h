@@ -9,6 +9,12 @@ struct Simd {
 
   KP_INLINE static Float broadcast(float value) { return _mm512_set1_ps(value); }
   KP_INLINE static Float multiply_add(Float a, Float b, Float c) { return _mm512_fmadd_ps(a, b, c); }
+  // In assembly, since gcc would pick forms that overwrite a factor, and then shuffle and spill the sums.
+  KP_INLINE static void accumulate(Float& sum, Float a, Float b) {
+    Float value = sum;
+    asm("vfmadd231ps %2, %1, %0" : "+v"(value) : "v"(a), "v"(b));
+    sum = value;
+  }
   KP_INLINE static float sum(Float v) {
     const auto half = __builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7) +
                       __builtin_shufflevector(v, v, 8, 9, 10, 11, 12, 13, 14, 15);

@@ -9,6 +9,7 @@ struct Simd {
 
   KP_INLINE static Float broadcast(float value) { return Float{value, value, value, value}; }
   KP_INLINE static Float multiply_add(Float a, Float b, Float c) { return a * b + c; }
+  KP_INLINE static void accumulate(Float& sum, Float a, Float b) { sum += a * b; }
   KP_INLINE static float sum(Float v) { return (v[0] + v[2]) + (v[1] + v[3]); }
 
   KP_INLINE static Float interleave_low(Float a, Float b) { return Float{a[0], b[0], a[1], b[1]}; }

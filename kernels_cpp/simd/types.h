@@ -6,7 +6,7 @@
 //   Float, Bits             GNU vectors of kLanes floats and of as many uint32_t
 //   load, store             a whole vector of float, Float16 or BFloat16, at any address
 //   load_first, store_first 1 to kLanes - 1 floats, touching no other memory; the rest load as zero
-//   broadcast, multiply_add, sum, transpose
+//   broadcast, multiply_add, accumulate (the same in place, for inner loops), sum, transpose
 #pragma once
 
 #include <algorithm>

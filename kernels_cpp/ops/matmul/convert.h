@@ -5,15 +5,31 @@ KP_INLINE float* place_in(const Panels& to, Index row, size_t column) {
   return static_cast<float*>(to.data) + column / kPanel * to.panel_step + row * to.row_step + column % kPanel;
 }
 
+// Several rows at once make longer runs in each panel. The hardware cannot foresee the next rows, which
+// are on other pages.
+template <int Rows, class T>
+KP_INLINE void widen_some_rows(const T* from, Index row_step, Index row, Index columns, const Panels& to) {
+  from += row * row_step;
+  Index column = 0;
+  for (float* panel = place_in(to, row, 0); column + kPanel <= columns; column += kPanel, panel += to.panel_step) {
+    KP_UNROLL for (int r = 0; r < Rows; ++r) {
+      KP_UNROLL for (int at = 0; at < kPanel; at += kLanes) {
+        const T* source = from + r * row_step + column + at;
+        if (at * sizeof(T) % 64 == 0) __builtin_prefetch(source + 2 * Rows * row_step);
+        Simd::store(panel + r * to.row_step + at, Simd::load(source));
+      }
+    }
+  }
+  for (; column < columns; column += kLanes) {
+    for (int r = 0; r < Rows; ++r) Simd::store(place_in(to, row + r, column), load_up_to(from + r * row_step + column, columns - column));
+  }
+}
+
 template <class T>
 void widen_rows(const T* from, Index row_step, Index rows, Index columns, Panels to) {
-  for (Index row = 0; row < rows; ++row, from += row_step) {
-    Index column = 0;
-    for (float* panel = place_in(to, row, 0); column + kPanel <= columns; column += kPanel, panel += to.panel_step) {
-      KP_UNROLL for (int at = 0; at < kPanel; at += kLanes) Simd::store(panel + at, Simd::load(from + column + at));
-    }
-    for (; column < columns; column += kLanes) Simd::store(place_in(to, row, column), load_up_to(from + column, columns - column));
-  }
+  Index row = 0;
+  for (; row + 4 <= rows; row += 4) widen_some_rows<4>(from, row_step, row, columns, to);
+  for (; row < rows; ++row) widen_some_rows<1>(from, row_step, row, columns, to);
 }
 
 template <class T>

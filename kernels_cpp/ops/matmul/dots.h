@@ -11,7 +11,7 @@ KP_INLINE void accumulate_dots(Float (&sums)[Rows][Columns], const float* a, Ind
   KP_UNROLL for (int c = 0; c < Columns; ++c) column[c] = load_up_to(b + c * b_step, count);
   KP_UNROLL for (int r = 0; r < Rows; ++r) {
     const Float row = load_up_to(a + r * a_step, count);
-    KP_UNROLL for (int c = 0; c < Columns; ++c) sums[r][c] = Simd::multiply_add(row, column[c], sums[r][c]);
+    KP_UNROLL for (int c = 0; c < Columns; ++c) Simd::accumulate(sums[r][c], row, column[c]);
   }
 }
 

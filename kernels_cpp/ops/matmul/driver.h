@@ -1,18 +1,10 @@
 // Blocking and threads for matmul and gemm, once for all instruction sets.
 #pragma once
 
+#include "ops/matmul/blocking.h"
 #include "ops/matmul/packing.h"
-#include "ops/matmul/product.h"
 
 namespace kp::matmul {
-
-// Every path gives the right result for every call. They differ in how they read `b`.
-enum class Path {
-  kBlocked,  // copies it block by block into panels that stay in the L2 cache: for many rows
-  kRows,     // streams it once, in the order of its memory: for one row or a few
-  kDots,     // streams its columns, where those are contiguous: for one row or a few
-  kSmall,    // reads it in place, all the way down: for a `b` that fits the L1 cache
-};
 
 void run(const Batch& batch, const Micro& micro, Path path, int threads);
 

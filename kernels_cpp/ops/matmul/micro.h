@@ -4,6 +4,7 @@
 
 #include "kernelpick/kernel.h"
 #include "ops/activation.h"
+#include "ops/matmul/lookahead.h"
 #include "simd/types.h"
 
 namespace kp::matmul {
@@ -43,12 +44,14 @@ struct Block {
   const float* addend;  // null, a row with a step of 0, or `c` itself
   Index addend_step;
   float alpha;
+  bool by_panels;  // go down each panel in turn, rather than along each strip of rows
+  Region next;     // what to prefetch meanwhile
 };
 
 // An element's sum does not depend on the size of its block or on its place there. That is why the
 // number of threads changes no bit of a result.
 struct Micro {
-  Index lanes, panel;
+  Index lanes, rows, panel;  // floats in a vector; rows and columns of the full tile
 
   // Reads `b` up to the next multiple of `lanes` columns.
   void (*multiply)(const Block&);

@@ -26,4 +26,4 @@ void finish(const Matrix& from, Index rows, Index columns, Activation activation
 
 #undef KP_FOR_TYPE
 
-constexpr Micro kMicro{kLanes, kPanel, multiply, dots, widen, finish};
+constexpr Micro kMicro{kLanes, kRows, kPanel, multiply, dots, widen, finish};

@@ -2,91 +2,147 @@
 // region, after simd/math.h and the constants kRows, kVectors and kAccumulators.
 
 constexpr int kPanel = kVectors * kLanes;
+constexpr int kLineFloats = 16;
+
+// Enough for two strips to fetch as much of `b` as one reads.
+constexpr int kPrefetchesPerTurn = std::max(2 * kPanel / kLineFloats, 1);
+using Prefetcher = Lookahead<kPrefetchesPerTurn>;
 
 // With few rows a tile spans several panels, so that it has enough sums under way to hide their latency.
 constexpr int vectors_for(int rows) { return kVectors * std::clamp(kAccumulators / (rows * kVectors), 1, 8 / kVectors); }
 
+// Hides where a value came from. Left to itself, gcc keeps every offset of an unrolled loop in a register
+// of its own, runs out of them, and loses 8%.
+template <class T>
+KP_INLINE void keep_in_register(T& value) {
+  asm("" : "+r"(value));
+}
+
+// The rows of `a` at one level of depth. Two pointers and a step reach six rows with no arithmetic.
+template <int Rows>
+struct Column {
+  const float *upper, *lower;
+  Index step_bytes;
+
+  KP_INLINE float at(int row, int level) const {
+    const char* start = reinterpret_cast<const char*>(row < 3 ? upper : lower) + row % 3 * step_bytes;
+    return reinterpret_cast<const float*>(start)[level];
+  }
+  KP_INLINE void advance(int levels) {
+    keep_in_register(upper += levels);
+    if (Rows > 3) keep_in_register(lower += levels);
+  }
+};
+
 template <int Rows, int Vectors, class T>
-KP_INLINE void accumulate(Float (&sums)[Rows][Vectors], const float* a, Index a_step, const T* b, Index panel_step) {
+KP_INLINE void accumulate(Float (&sums)[Rows][Vectors], const Column<Rows>& a, int level, const T* b, Index panel_step) {
   Float row[Vectors];
   KP_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = Simd::load(b + v / kVectors * panel_step + v % kVectors * kLanes);
   KP_UNROLL for (int r = 0; r < Rows; ++r) {
-    const Float factor = Simd::broadcast(a[r * a_step]);
-    KP_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = Simd::multiply_add(factor, row[v], sums[r][v]);
+    const Float factor = Simd::broadcast(a.at(r, level));
+    KP_UNROLL for (int v = 0; v < Vectors; ++v) Simd::accumulate(sums[r][v], factor, row[v]);
+  }
+}
+
+template <int Rows, int Vectors, class T>
+KP_INLINE void sum_over_depth(Float (&sums)[Rows][Vectors], const Block& block, const float* top, const T* b, Prefetcher& prefetcher) {
+  Column<Rows> a{top, Rows > 3 ? top + 3 * block.a_step : top, block.a_step * Index{sizeof(float)}};
+  const Index b_step = block.b.row_step, panel_step = block.b.panel_step;
+  Prefetcher::Share share = prefetcher.next(b);
+  for (size_t turns = size_t(block.depth) / kLevelsPerTurn; turns; --turns) {
+    KP_UNROLL for (int level = 0; level < kLevelsPerTurn; ++level) {
+      KP_UNROLL for (int run = 0; run < kPrefetchesPerTurn; ++run) {
+        if (Vectors == kVectors && run * kLevelsPerTurn / kPrefetchesPerTurn == level) share.prefetch(run);
+      }
+      accumulate(sums, a, level, b, panel_step);
+      keep_in_register(b += b_step);
+      keep_in_register(a.step_bytes);
+    }
+    a.advance(kLevelsPerTurn);
+  }
+  for (size_t rest = size_t(block.depth) % kLevelsPerTurn; rest; --rest) {
+    keep_in_register(rest);  // or this loop is unrolled too
+    accumulate(sums, a, 0, b, panel_step);
+    b += b_step;
+    a.advance(1);
   }
 }
 
 // The end of a tile whose last vector is not whole. Kept apart so that tiles stay small.
-[[gnu::noinline]] void store_ragged(const Block& block, const Float* sums, int rows, int vectors, Index column) {
+[[gnu::noinline]] void store_ragged(const Block& block, const Float* sums, int rows, int vectors, Index row, Index column) {
   for (int r = 0; r < rows; ++r) {
     for (int v = 0; v < vectors; ++v) {
       const Index at = column + v * kLanes, count = block.columns - at;
       Float value = sums[r * vectors + v];
-      if (block.addend) value += load_up_to(block.addend + r * block.addend_step + at, count);
-      store_up_to(block.c + r * block.c_step + at, value, count);
+      if (block.addend) value += load_up_to(block.addend + (row + r) * block.addend_step + at, count);
+      store_up_to(block.c + (row + r) * block.c_step + at, value, count);
     }
   }
 }
 
 template <int Rows, int Vectors, class T>
-KP_INLINE void tile(const Block& block, const T* b, Index column, bool ragged) {
+KP_INLINE void tile(const Block& block, const T* b, Index row, Index column, Prefetcher& prefetcher) {
+  const Index c_step = block.c_step;
+  float* c = block.c + row * c_step + column;
   Float sums[Rows][Vectors];
-  KP_UNROLL for (int r = 0; r < Rows; ++r) KP_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] = Float{};
-
-  const Index a_step = block.a_step, b_step = block.b.row_step, panel_step = block.b.panel_step;
-  const float *a = block.a, *const end = a + block.depth;
-  KP_PRAGMA(GCC unroll 2) for (; a != end; ++a, b += b_step) accumulate(sums, a, a_step, b, panel_step);
+  KP_UNROLL for (int r = 0; r < Rows; ++r) {
+    KP_UNROLL for (int v = 0; v < Vectors; ++v) {
+      sums[r][v] = Float{};
+      if (Rows > 3 && (v + 1) * kLanes % kLineFloats == 0) __builtin_prefetch(c + r * c_step + (v + 1) * kLanes - 1, /*write=*/1);
+    }
+  }
+  sum_over_depth(sums, block, block.a + row * block.a_step, b, prefetcher);
 
   if (block.alpha != 1) {
     KP_UNROLL for (int r = 0; r < Rows; ++r) KP_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] *= block.alpha;
   }
-  if (ragged) {
+  if (block.columns - column < Vectors * kLanes) {
     Float spilled[Rows * Vectors];
     KP_UNROLL for (int i = 0; i < Rows * Vectors; ++i) spilled[i] = sums[i / Vectors][i % Vectors];
-    return store_ragged(block, spilled, Rows, Vectors, column);
+    return store_ragged(block, spilled, Rows, Vectors, row, column);
   }
   if (block.addend) {
-    const float* addend = block.addend + column;
+    const float* addend = block.addend + row * block.addend_step + column;
     KP_UNROLL for (int r = 0; r < Rows; ++r, addend += block.addend_step) {
       KP_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] += Simd::load(addend + v * kLanes);
     }
   }
-  float* c = block.c + column;
-  const Index c_step = block.c_step;
   KP_UNROLL for (int r = 0; r < Rows; ++r, c += c_step) {
     KP_UNROLL for (int v = 0; v < Vectors; ++v) Simd::store(c + v * kLanes, sums[r][v]);
   }
 }
 
-// Covers `Rows` rows from `column` on, with the widest tiles that fit and then narrower ones.
+// Covers `Rows` rows from `column` to `end`, with the widest tiles that fit and then narrower ones.
 template <int Rows, int Vectors, class T>
-[[gnu::noinline]] void strip(const Block& block, const T* b, Index column) {
-  constexpr int kWidth = Vectors * kLanes;
-  for (; block.columns - column > kWidth - kLanes; column += kWidth) {
-    tile<Rows, Vectors>(block, b, column, block.columns - column < kWidth);
+[[gnu::noinline]] void strip(const Block& block, const T* b, Index row, Index column, Index end, Prefetcher& prefetcher) {
+  for (; end - column > (Vectors - 1) * kLanes; column += Vectors * kLanes) {
+    tile<Rows, Vectors>(block, b, row, column, prefetcher);
     b += Vectors / kVectors * block.b.panel_step;
   }
   constexpr int kNarrower = Vectors > kVectors ? Vectors / kVectors / 2 * kVectors : Vectors - 1;
   if constexpr (kNarrower > 0) {
-    if (column < block.columns) strip<Rows, kNarrower>(block, b, column);
+    if (column < end) strip<Rows, kNarrower>(block, b, row, column, end, prefetcher);
   }
 }
 
-template <class T, int Rows = kRows>
-KP_INLINE void strip_of(Index rows, const Block& block) {
-  if (rows == Rows) return strip<Rows, vectors_for(Rows)>(block, static_cast<const T*>(block.b.data), 0);
-  if constexpr (Rows > 1) strip_of<T, Rows - 1>(rows, block);
+template <int Rows, class T>
+KP_INLINE void strip_of(Index rows, const Block& block, const T* b, Index row, Index column, Index end, Prefetcher& prefetcher) {
+  if (rows == Rows) return strip<Rows, vectors_for(Rows)>(block, b, row, column, end, prefetcher);
+  if constexpr (Rows > 1) strip_of<Rows - 1>(rows, block, b, row, column, end, prefetcher);
 }
 
 template <class T>
-void multiply_as(Block block) {
-  while (block.rows > 0) {
-    // The last two strips share their rows evenly: 4 and 4 keep the multipliers busy, 6 and 2 do not.
-    const Index rows = block.rows <= kRows ? block.rows : std::min<Index>(kRows, (block.rows + 1) / 2);
-    strip_of<T>(rows, block);
-    block.rows -= rows;
-    block.a += rows * block.a_step;
-    block.c += rows * block.c_step;
-    if (block.addend) block.addend += rows * block.addend_step;
+void multiply_as(const Block& block) {
+  const Index tiles = (block.rows + kRows - 1) / kRows * ((block.columns + kPanel - 1) / kPanel);
+  Prefetcher prefetcher(block.next, tiles, block.depth);
+  const Index sweep = block.by_panels ? kPanel : block.columns;
+  const T* b = static_cast<const T*>(block.b.data);
+  for (Index column = 0; column < block.columns; column += sweep, b += block.b.panel_step) {
+    for (Index row = 0, rows; row < block.rows; row += rows) {
+      // The last two strips share their rows evenly: 4 and 4 keep the multipliers busy, 6 and 2 do not.
+      const Index left = block.rows - row;
+      rows = left <= kRows ? left : std::min<Index>(kRows, (left + 1) / 2);
+      strip_of<kRows>(rows, block, b, row, column, std::min(column + sweep, block.columns), prefetcher);
+    }
   }
 }

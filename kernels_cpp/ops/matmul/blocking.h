@@ -1,0 +1,38 @@
+// How a product is cut up for the caches.
+#pragma once
+
+#include "ops/matmul/product.h"
+
+namespace kp::matmul {
+
+// Every path gives the right result for every call. They differ in how they read `b`.
+enum class Path {
+  kBlocked,  // copies it block by block into panels, unless it is prepacked: for many rows
+  kRows,     // streams it once, in the order of its memory: for one row or a few
+  kDots,     // streams its columns, where those are contiguous: for one row or a few
+  kSmall,    // reads it in place, all the way down: for a `b` that fits the L1 cache
+};
+
+// A task is a rectangle of the result. It is cut into layers of `depth`, a layer into bands of `height`
+// rows, and a band into blocks of `width` columns.
+struct Blocking {
+  Index depth, height, width;
+  Index widest_task;
+  bool dots = false;        // whether blocks go to Micro::dots
+  bool copies_b = false;    // whether blocks of `b` are copied before they are used
+  bool by_panels = false;   // as in Block
+  bool sums_apart = false;  // whether the sums build up in scratch memory, even for a float32 result
+};
+
+// `depth` sets the order of the sums, so nothing here may depend on the number of threads.
+Blocking choose_blocking(const Product& product, const Micro& micro, Path path);
+
+inline Index divide_up(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
+inline Index round_up(Index value, Index multiple) { return divide_up(value, multiple) * multiple; }
+
+// The size of the fewest equal parts of about `limit` at most. If there are several, a multiple of `unit`.
+inline Index even_part(Index size, Index limit, Index unit) {
+  return size <= limit ? size : round_up(divide_up(size, divide_up(size, limit)), unit);
+}
+
+}  // namespace kp::matmul
