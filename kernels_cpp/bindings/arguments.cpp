@@ -45,7 +45,8 @@ size_t Signature::find(PyObject* keyword) const {
     const Parameter& parameter = parameters_[slot];
     if (!same_text(parameter.name.ptr(), keyword)) continue;
     if (parameter.by_keyword) return slot;
-    raise(PyExc_TypeError, parameter.fixed() ? "%S(): '%U' was fixed by prepack" : "%S(): '%U' is positional-only",
+    raise(PyExc_TypeError,
+          parameter.fixed() ? "%S(): '%U' was fixed by prepack" : "%S(): '%U' is positional-only",
           name_.ptr(), keyword);
   }
   raise(PyExc_TypeError, "%S() got an unexpected keyword argument '%U'", name_.ptr(), keyword);

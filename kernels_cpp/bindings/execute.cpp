@@ -8,7 +8,9 @@
 namespace kp::bindings {
 namespace {
 
-double now() { return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count(); }
+double now() {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now().time_since_epoch()).count();
+}
 
 bool is_plainly_right(const Plan& plan, PyObject* out) {
   if (!PyArray_Check(out)) return false;

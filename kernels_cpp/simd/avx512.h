@@ -34,24 +34,34 @@ struct Simd {
   KP_INLINE static Float load(const float* from) { return _mm512_loadu_ps(from); }
   KP_INLINE static Float load(const Float16* from) { return _mm512_maskz_cvtph_ps(kAll, load_words(from)); }
   KP_INLINE static Float load(const BFloat16* from) {
-    return reinterpret_cast<Float>(reinterpret_cast<Bits>(_mm512_maskz_cvtepu16_epi32(kAll, load_words(from))) << 16);
+    return reinterpret_cast<Float>(reinterpret_cast<Bits>(_mm512_maskz_cvtepu16_epi32(kAll, load_words(from)))
+                                   << 16);
   }
-  KP_INLINE static Float load_first(const float* from, int count) { return _mm512_maskz_loadu_ps(first(count), from); }
+  KP_INLINE static Float load_first(const float* from, int count) {
+    return _mm512_maskz_loadu_ps(first(count), from);
+  }
 
   KP_INLINE static void store(float* to, Float value) { _mm512_storeu_ps(to, value); }
   KP_INLINE static void store(Float16* to, Float value) {
     store_words(to, _mm512_maskz_cvtps_ph(kAll, value, _MM_FROUND_TO_NEAREST_INT));
   }
   KP_INLINE static void store(BFloat16* to, Float value) {
-    store_words(to, _mm512_maskz_cvtepi32_epi16(kAll, reinterpret_cast<__m512i>(round_to_bfloat16<Bits>(value))));
+    store_words(to,
+                _mm512_maskz_cvtepi32_epi16(kAll, reinterpret_cast<__m512i>(round_to_bfloat16<Bits>(value))));
   }
-  KP_INLINE static void store_first(float* to, Float value, int count) { _mm512_mask_storeu_ps(to, first(count), value); }
+  KP_INLINE static void store_first(float* to, Float value, int count) {
+    _mm512_mask_storeu_ps(to, first(count), value);
+  }
 
  private:
   // The same instructions as the unmasked intrinsics, in which gcc 12 warns of an uninitialised value.
   static constexpr __mmask16 kAll = 0xFFFF;
 
   KP_INLINE static __mmask16 first(int count) { return static_cast<__mmask16>((1u << count) - 1); }
-  KP_INLINE static __m256i load_words(const void* from) { return _mm256_loadu_si256(static_cast<const __m256i*>(from)); }
-  KP_INLINE static void store_words(void* to, __m256i words) { _mm256_storeu_si256(static_cast<__m256i*>(to), words); }
+  KP_INLINE static __m256i load_words(const void* from) {
+    return _mm256_loadu_si256(static_cast<const __m256i*>(from));
+  }
+  KP_INLINE static void store_words(void* to, __m256i words) {
+    _mm256_storeu_si256(static_cast<__m256i*>(to), words);
+  }
 };

@@ -32,13 +32,16 @@ KP_INLINE void store_up_to(T* to, Float value, ptrdiff_t count) {
 KP_INLINE Float at_least(float bound, Float x) { return x < bound ? Simd::broadcast(bound) : x; }
 KP_INLINE Float at_most(float bound, Float x) { return x > bound ? Simd::broadcast(bound) : x; }
 
-KP_INLINE Float absolute(Float x) { return reinterpret_cast<Float>(reinterpret_cast<Simd::Bits>(x) & 0x7FFFFFFF); }
+KP_INLINE Float absolute(Float x) {
+  return reinterpret_cast<Float>(reinterpret_cast<Simd::Bits>(x) & 0x7FFFFFFF);
+}
 
 // The highest power comes first.
 template <size_t Count>
 KP_INLINE Float polynomial(Float x, const float (&coefficients)[Count]) {
   Float sum = Simd::broadcast(coefficients[0]);
-  KP_UNROLL for (size_t i = 1; i < Count; ++i) sum = Simd::multiply_add(sum, x, Simd::broadcast(coefficients[i]));
+  KP_UNROLL for (size_t i = 1; i < Count; ++i) sum =
+      Simd::multiply_add(sum, x, Simd::broadcast(coefficients[i]));
   return sum;
 }
 
@@ -64,8 +67,10 @@ KP_INLINE Float sigmoid(Float x) {
 
 // The normal distribution function, by Abramowitz and Stegun's 7.1.26 for erf (error under 1.5e-7).
 KP_INLINE Float normal_cdf(Float x) {
-  constexpr float kHalves[] = {1.061405429f / 2, -1.453152027f / 2, 1.421413741f / 2, -0.284496736f / 2, 0.254829592f / 2};
-  const Float t = 1 / Simd::multiply_add(absolute(x), Simd::broadcast(0.3275911f * 0.70710678f), Simd::broadcast(1));
+  constexpr float kHalves[] = {1.061405429f / 2, -1.453152027f / 2, 1.421413741f / 2, -0.284496736f / 2,
+                               0.254829592f / 2};
+  const Float t =
+      1 / Simd::multiply_add(absolute(x), Simd::broadcast(0.3275911f * 0.70710678f), Simd::broadcast(1));
   const Float tail = polynomial(t, kHalves) * t * exp_of_negative(x * x * -0.5f);
   return x < 0 ? tail : 1 - tail;
 }
@@ -79,7 +84,8 @@ KP_INLINE Float activate(Float x) {
   if constexpr (kActivation == Activation::kGeluTanh) {
     // (1 + tanh(u)) / 2 is sigmoid(2u), with u = sqrt(2 / pi) * (x + 0.044715 x^3).
     constexpr float kScale = 2 * 0.79788456f;
-    return x * sigmoid(x * Simd::multiply_add(x * x, Simd::broadcast(kScale * 0.044715f), Simd::broadcast(kScale)));
+    return x * sigmoid(x * Simd::multiply_add(x * x, Simd::broadcast(kScale * 0.044715f),
+                                              Simd::broadcast(kScale)));
   }
   return x;
 }

@@ -21,7 +21,9 @@ struct Simd {
     std::memcpy(&value, from, sizeof value);
     return value;
   }
-  KP_INLINE static Float load(const BFloat16* from) { return reinterpret_cast<Float>(load_words(from) << 16); }
+  KP_INLINE static Float load(const BFloat16* from) {
+    return reinterpret_cast<Float>(load_words(from) << 16);
+  }
   KP_INLINE static Float load(const Float16* from) {
     const Bits word = load_words(from), magnitude = word & 0x7FFF;
     const Bits normal = (magnitude << 13) + ((127 - 15) << 23);
@@ -41,7 +43,9 @@ struct Simd {
     const Bits normal = (magnitude - ((127 - 15) << 23) + 0xFFF + (magnitude >> 13 & 1)) >> 13;
     const Bits subnormal = reinterpret_cast<Bits>(reinterpret_cast<Float>(magnitude) + 0.5f) & 0x7FF;
     const Bits too_large = magnitude > 0x7F800000 ? Bits{} + 0x7E00 : Bits{} + 0x7C00;  // NaN, infinity
-    const Bits word = magnitude < (127 - 14) << 23 ? subnormal : magnitude < (127 + 16) << 23 ? normal : too_large;
+    const Bits word = magnitude < (127 - 14) << 23   ? subnormal
+                      : magnitude < (127 + 16) << 23 ? normal
+                                                     : too_large;
     store_words(to, word | (bits >> 16 & 0x8000));
   }
   KP_INLINE static void store_first(float* to, Float value, int count) {

@@ -106,10 +106,10 @@ struct Declaration {
   static const ::kp::Declaration KP_JOIN(kp_kernel_, __COUNTER__)({.size = sizeof(kp_kernel), __VA_ARGS__})
 
 // printf-style records for Python's logger "kernelpick". The values are not evaluated when it is off.
-#define KP_LOG(level, ...)                                               \
-  do {                                                                   \
+#define KP_LOG(level, ...)                                                  \
+  do {                                                                      \
     if (level >= __atomic_load_n(&::kp::host->log_level, __ATOMIC_RELAXED)) \
-      ::kp::log(level, __FILE__, __LINE__, __VA_ARGS__);                 \
+      ::kp::log(level, __FILE__, __LINE__, __VA_ARGS__);                    \
   } while (false)
 #define KP_LOG_DEBUG(...) KP_LOG(KP_DEBUG, __VA_ARGS__)
 #define KP_LOG_INFO(...) KP_LOG(KP_INFO, __VA_ARGS__)

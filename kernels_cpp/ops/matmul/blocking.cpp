@@ -1,53 +1,97 @@
 #include "ops/matmul/blocking.h"
+
 #include <cstdlib>
 
 namespace kp::matmul {
 namespace {
 
-inline long TUNE(const char* name, long fallback) { const char* v = getenv(name); return v ? atol(v) : fallback; }
+// Each layer reads and writes all the sums, so layers are deep wherever the memory of `b` allows.
+constexpr Index kDeep = 1024;
+constexpr Index kWidestTask = 4096;
+
+// Tiles convert half-precision weights as they load them. For more rows than this, one copy is cheaper.
+constexpr Index kRowsWorthWidening = 128;
 
 // How many lines of `depth` floats fill `bytes`, as a multiple of `unit`.
 Index lines_in(size_t bytes, Index depth, Index unit) {
   return std::max<Index>(bytes / sizeof(float) / std::max<Index>(depth, 64) / unit, 1) * unit;
 }
 
-Blocking for_dots(const Product& product, const Micro& micro) {
-  const Index depth = even_part(product.k, TUNE("DK", 4096), 64);
-  return {.depth = depth, .height = lines_in(host->l2_bytes / 2, depth, 4), .width = round_up(lines_in(TUNE("DB", host->l1_bytes), depth, 12), product.packed ? micro.panel : 1), .widest_task = 4096,
-          .dots = true, .copies_b = product.packed || product.b.row_step != 1};
-}
-
+// A band of `a` stays in L2 while the blocks of `b` pass by.
 Blocking for_packed(const Product& product, const Micro& micro) {
-  const Index depth = even_part(product.k, TUNE("KC", 1024), 16);
-  const Index width = std::max(lines_in(TUNE("BS", host->l2_bytes / 8), depth, micro.panel), product.m <= 3 ? TUNE("PN", 384) : 0);
-  return {.depth = depth, .height = lines_in(TUNE("AS", host->l2_bytes / 2), depth, micro.rows), .width = width, .widest_task = 4096,
-          .copies_b = product.b.dtype != KP_FLOAT32 && product.m > TUNE("HM", 48)};
+  const Index depth = even_part(product.k, product.m <= 2 * micro.rows ? 4 * kDeep : kDeep, 16);
+  const Index width = lines_in(host->l2_bytes / 8, depth, micro.panel);
+  const bool wide_tiles = product.m <= micro.rows / 2;
+  return {.multiply = micro.tiles,
+          .depth = depth,
+          .height = lines_in(host->l2_bytes / 2, depth, micro.rows),
+          .width = wide_tiles ? round_up(width, 384) : width,  // whole tiles of 6 or 8 vectors
+          .widest_task = kWidestTask,
+          .copies_b = product.b.dtype != KP_FLOAT32 && product.m > kRowsWorthWidening};
 }
 
+// A row-major `b` is quickest to copy in shallow, wide blocks. That matters less, the more rows use a copy.
 Blocking for_copies(const Product& product, const Micro& micro) {
   const bool by_rows = product.b.column_step == 1;
-  const Index depth = even_part(product.k, TUNE("KC", by_rows ? std::clamp<Index>(2 * product.m, 64, 1024) : 1024), 16);
-  return {.depth = depth, .height = lines_in(TUNE("AS", host->l2_bytes / 2), depth, micro.rows),
-          .width = lines_in(TUNE("BS", host->l2_bytes / (by_rows ? 4 : 8)), depth, micro.panel), .widest_task = TUNE("TW", 1024), .copies_b = true, .by_panels = bool(TUNE("BP", 0)), .sums_apart = bool(TUNE("SA", 0))};
+  const Index depth = even_part(product.k, by_rows ? std::clamp<Index>(2 * product.m, 64, kDeep) : kDeep, 16);
+  return {.multiply = micro.tiles,
+          .depth = depth,
+          .height = lines_in(host->l2_bytes, depth, micro.rows),
+          .width = lines_in(host->l2_bytes / (by_rows ? 4 : 8), depth, micro.panel),
+          .widest_task = std::min(lines_in(4 << 20, depth, micro.panel), kWidestTask),
+          .copies_b = true};
+}
+
+Blocking for_small(const Product& product, const Micro& micro) {
+  return {.multiply = micro.tiles,
+          .depth = even_part(product.k, kDeep, 16),
+          .height = 16 * micro.rows,
+          .width = 1024,
+          .widest_task = 1024};
 }
 
 Blocking for_rows(const Product& product, const Micro& micro) {
-  if (product.m <= micro.rows) {
-    const Index width = lines_in(TUNE("RN", host->l1_bytes / 2) * 64, product.m * 64, 128);
-    return {.depth = even_part(product.k, TUNE("RK", 8), 4), .height = product.m, .width = width, .widest_task = width, .sums_apart = bool(TUNE("SA", 1))};
+  const Index row_bytes = std::abs(product.b.row_step) * size_of(product.b.dtype);
+  if (row_bytes <= 128) return for_small(product, micro);
+  if (product.m <= kStreamRows) {
+    const Index width = kStreamSums / product.m / micro.panel * micro.panel;
+    return {.multiply = micro.stream,
+            .depth = even_part(product.k, kDeep, 16),
+            .height = product.m,
+            .width = width,
+            .widest_task = width,
+            .wide_tasks = true};
   }
-  if (product.b.row_step * size_of(product.b.dtype) % 512 == 0) return for_copies(product, micro);
-  return {.depth = even_part(product.k, TUNE("RK", 48), 4), .height = 96, .width = 1024, .widest_task = 1024, .by_panels = true, .sums_apart = bool(TUNE("SA", 0))};
+  // Tiles walk down `b` where it lies, unless its rows would fall into a few sets of the cache.
+  if (row_bytes % 512 == 0) return for_copies(product, micro);
+  return {.multiply = micro.tiles,
+          .depth = even_part(product.k, 48, 4),
+          .height = 16 * micro.rows,
+          .width = 1024,
+          .widest_task = 1024,
+          .by_panels = true,
+          .wide_tasks = true};
+}
+
+// Each block of `b` stays near while the rows of `a` pass by. Tiles are 3 or 4 columns wide.
+Blocking for_dots(const Product& product, const Micro& micro) {
+  const Index depth = even_part(product.k, 4 * kDeep, 64);
+  const Index width = lines_in(host->l2_bytes / 8, depth, 12);
+  return {.multiply = micro.dots,
+          .depth = depth,
+          .height = lines_in(host->l2_bytes / 2, depth, 4),
+          .width = product.packed ? round_up(width, micro.panel) : width,
+          .widest_task = std::min(lines_in(4 << 20, depth, micro.panel), kWidestTask),
+          .copies_b = product.packed || product.b.row_step != 1};
 }
 
 }  // namespace
 
 Blocking choose_blocking(const Product& product, const Micro& micro, Path path) {
   if (path == Path::kDots) return for_dots(product, micro);
-  const bool in_place = product.packed || product.b.column_step == 1;
-  if (path == Path::kSmall && in_place) return {.depth = even_part(product.k, 1024, 16), .height = 96, .width = 1024, .widest_task = 1024};
-  if (product.packed) return for_packed(product, micro);
-  return path == Path::kRows && in_place ? for_rows(product, micro) : for_copies(product, micro);
+  if (product.packed) return path == Path::kSmall ? for_small(product, micro) : for_packed(product, micro);
+  if (path == Path::kBlocked || product.b.column_step != 1) return for_copies(product, micro);
+  return path == Path::kSmall ? for_small(product, micro) : for_rows(product, micro);
 }
 
 }  // namespace kp::matmul

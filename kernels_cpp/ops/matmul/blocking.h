@@ -16,12 +16,12 @@ enum class Path {
 // A task is a rectangle of the result. It is cut into layers of `depth`, a layer into bands of `height`
 // rows, and a band into blocks of `width` columns.
 struct Blocking {
+  void (*multiply)(const Block&);  // one of Micro's
   Index depth, height, width;
-  Index widest_task;
-  bool dots = false;        // whether blocks go to Micro::dots
+  Index widest_task;        // a multiple of the panel
   bool copies_b = false;    // whether blocks of `b` are copied before they are used
   bool by_panels = false;   // as in Block
-  bool sums_apart = false;  // whether the sums build up in scratch memory, even for a float32 result
+  bool wide_tasks = false;  // whether short runs along the rows of `b` cost more than uneven threads
 };
 
 // `depth` sets the order of the sums, so nothing here may depend on the number of threads.

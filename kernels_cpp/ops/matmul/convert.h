@@ -11,7 +11,8 @@ template <int Rows, class T>
 KP_INLINE void widen_some_rows(const T* from, Index row_step, Index row, Index columns, const Panels& to) {
   from += row * row_step;
   Index column = 0;
-  for (float* panel = place_in(to, row, 0); column + kPanel <= columns; column += kPanel, panel += to.panel_step) {
+  for (float* panel = place_in(to, row, 0); column + kPanel <= columns;
+       column += kPanel, panel += to.panel_step) {
     KP_UNROLL for (int r = 0; r < Rows; ++r) {
       KP_UNROLL for (int at = 0; at < kPanel; at += kLanes) {
         const T* source = from + r * row_step + column + at;
@@ -21,7 +22,8 @@ KP_INLINE void widen_some_rows(const T* from, Index row_step, Index row, Index c
     }
   }
   for (; column < columns; column += kLanes) {
-    for (int r = 0; r < Rows; ++r) Simd::store(place_in(to, row + r, column), load_up_to(from + r * row_step + column, columns - column));
+    for (int r = 0; r < Rows; ++r)
+      Simd::store(place_in(to, row + r, column), load_up_to(from + r * row_step + column, columns - column));
   }
 }
 
@@ -33,9 +35,11 @@ void widen_rows(const T* from, Index row_step, Index rows, Index columns, Panels
 }
 
 template <class T>
-KP_INLINE void transpose_square(const T* from, Index column_step, Index rows, Index columns, float* to, Index to_step) {
+KP_INLINE void transpose_square(const T* from, Index column_step, Index rows, Index columns, float* to,
+                                Index to_step) {
   Float square[kLanes];
-  KP_UNROLL for (int i = 0; i < kLanes; ++i) square[i] = i < columns ? load_up_to(from + i * column_step, rows) : Float{};
+  KP_UNROLL for (int i = 0; i < kLanes; ++i) square[i] =
+      i < columns ? load_up_to(from + i * column_step, rows) : Float{};
   Simd::transpose(square);
   KP_UNROLL for (int i = 0; i < kLanes; ++i) {
     if (i < rows) Simd::store(to + i * to_step, square[i]);
@@ -51,7 +55,8 @@ void widen_columns(const T* from, Index column_step, Index rows, Index columns, 
       transpose_square(from + row, column_step, kLanes, kLanes, top + row * to.row_step, to.row_step);
     }
     for (; row < rows; row += kLanes) {
-      transpose_square(from + row, column_step, rows - row, columns - column, top + row * to.row_step, to.row_step);
+      transpose_square(from + row, column_step, rows - row, columns - column, top + row * to.row_step,
+                       to.row_step);
     }
   }
 }
@@ -61,7 +66,8 @@ void widen_scattered(const T* from, Index row_step, Index column_step, Index row
   for (Index row = 0; row < rows; ++row, from += row_step) {
     for (Index column = 0; column < columns; column += kLanes) {
       T gathered[kLanes];
-      KP_UNROLL for (int i = 0; i < kLanes; ++i) gathered[i] = column + i < columns ? from[(column + i) * column_step] : T{};
+      KP_UNROLL for (int i = 0; i < kLanes; ++i) gathered[i] =
+          column + i < columns ? from[(column + i) * column_step] : T{};
       Simd::store(place_in(to, row, column), Simd::load(gathered));
     }
   }
@@ -81,7 +87,8 @@ void finish_rows(const Matrix& from, Index rows, Index columns, const Matrix& to
     const float* sums = static_cast<const float*>(from.data) + row * from.row_step;
     T* out = static_cast<T*>(to.data) + row * to.row_step;
     for (Index column = 0; column < columns; column += kLanes) {
-      store_up_to(out + column, activate<kActivation>(load_up_to(sums + column, columns - column)), columns - column);
+      store_up_to(out + column, activate<kActivation>(load_up_to(sums + column, columns - column)),
+                  columns - column);
     }
   }
 }
@@ -89,11 +96,17 @@ void finish_rows(const Matrix& from, Index rows, Index columns, const Matrix& to
 template <class T>
 void finish_as(const Matrix& from, Index rows, Index columns, Activation activation, const Matrix& to) {
   switch (activation) {
-    case Activation::kNone: return finish_rows<Activation::kNone, T>(from, rows, columns, to);
-    case Activation::kRelu: return finish_rows<Activation::kRelu, T>(from, rows, columns, to);
-    case Activation::kRelu6: return finish_rows<Activation::kRelu6, T>(from, rows, columns, to);
-    case Activation::kGelu: return finish_rows<Activation::kGelu, T>(from, rows, columns, to);
-    case Activation::kGeluTanh: return finish_rows<Activation::kGeluTanh, T>(from, rows, columns, to);
-    case Activation::kSilu: return finish_rows<Activation::kSilu, T>(from, rows, columns, to);
+    case Activation::kNone:
+      return finish_rows<Activation::kNone, T>(from, rows, columns, to);
+    case Activation::kRelu:
+      return finish_rows<Activation::kRelu, T>(from, rows, columns, to);
+    case Activation::kRelu6:
+      return finish_rows<Activation::kRelu6, T>(from, rows, columns, to);
+    case Activation::kGelu:
+      return finish_rows<Activation::kGelu, T>(from, rows, columns, to);
+    case Activation::kGeluTanh:
+      return finish_rows<Activation::kGeluTanh, T>(from, rows, columns, to);
+    case Activation::kSilu:
+      return finish_rows<Activation::kSilu, T>(from, rows, columns, to);
   }
 }

@@ -6,7 +6,8 @@ constexpr int kDotRows = 4;
 constexpr int dot_columns_for(int rows) { return std::min(kAccumulators / rows, 4); }
 
 template <int Rows, int Columns, class T>
-KP_INLINE void accumulate_dots(Float (&sums)[Rows][Columns], const float* a, Index a_step, const T* b, Index b_step, Index count) {
+KP_INLINE void accumulate_dots(Float (&sums)[Rows][Columns], const float* a, Index a_step, const T* b,
+                               Index b_step, Index count) {
   Float column[Columns];
   KP_UNROLL for (int c = 0; c < Columns; ++c) column[c] = load_up_to(b + c * b_step, count);
   KP_UNROLL for (int r = 0; r < Rows; ++r) {
@@ -24,7 +25,8 @@ KP_INLINE void dot_tile(const Block& block, Index row, Index column) {
   const float* a = block.a + row * a_step;
   const T* b = static_cast<const T*>(block.b.data) + column * b_step;
   Index done = 0;
-  for (; done + kLanes <= depth; done += kLanes) accumulate_dots(sums, a + done, a_step, b + done, b_step, kLanes);
+  for (; done + kLanes <= depth; done += kLanes)
+    accumulate_dots(sums, a + done, a_step, b + done, b_step, kLanes);
   if (done < depth) accumulate_dots(sums, a + done, a_step, b + done, b_step, depth % kLanes);
 
   KP_UNROLL for (int r = 0; r < Rows; ++r) {
@@ -40,7 +42,8 @@ template <int Rows, class T>
 [[gnu::noinline]] void dot_strip(const Block& block, Index row) {
   constexpr int kColumns = dot_columns_for(Rows);
   Index column = 0;
-  for (; column + kColumns <= block.columns; column += kColumns) dot_tile<Rows, kColumns, T>(block, row, column);
+  for (; column + kColumns <= block.columns; column += kColumns)
+    dot_tile<Rows, kColumns, T>(block, row, column);
   for (; column < block.columns; ++column) dot_tile<Rows, 1, T>(block, row, column);
 }
 

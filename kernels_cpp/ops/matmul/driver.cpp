@@ -1,51 +1,84 @@
 #include "ops/matmul/driver.h"
 
 #include "ops/matmul/task.h"
-#include <cstdlib>
 
 namespace kp::matmul {
 namespace {
 
-inline long TUNE(const char* name, long fallback) { const char* v = getenv(name); return v ? atol(v) : fallback; }
+// Bounds a task's scratch memory, together with Blocking::widest_task.
+constexpr Index kTallestTask = 1024;
 
-// Bounds a task's scratch memory.
-constexpr Index kTallestTask = 2048;
-
-// Multiply-adds that pay for one more thread. A product of few rows waits for memory, and counts as taller.
-constexpr double kWorkPerThread = 1 << 18;
+// Multiply-adds that pay for one more thread, and for one more task. A product of few rows waits for memory,
+// and counts as taller.
+constexpr double kWorkPerThread = 1 << 17, kWorkPerTask = 1 << 20;
 constexpr Index kFewestRows = 4;
 
-// The size of a task.
-struct Cut {
-  Index height, width;
+// Tasks go to threads as they come free, so a slow core holds up only a small one.
+constexpr Index kTasksPerThread = 8;
+
+// An axis in `parts` nearly equal runs of whole units.
+struct Split {
+  Index size, unit, parts;
+
+  Index units() const { return divide_up(size, unit); }
+  Index start(Index part) const {
+    return std::min(size, (part * (units() / parts) + std::min(part, units() % parts)) * unit);
+  }
+  void refine(Index wanted, Index smallest) {
+    parts = std::max(parts, std::min(wanted, units() / divide_up(smallest, unit)));
+  }
 };
 
-Cut cut_for(int threads, const Batch& batch, const Micro& micro, const Blocking& blocking) {
-  const Product& product = batch.first();
-  Cut cut{even_part(product.m, kTallestTask, micro.rows), even_part(product.n, blocking.widest_task, micro.panel)};
-  if (threads == 1) return cut;
-  const Index wanted = divide_up(threads * TUNE("TT", 4), batch.count());
-  cut.width = std::min(cut.width, round_up(divide_up(product.n, wanted), micro.panel));
-  return cut;
+// Threads split rows and columns, never depth. Rows go first where that copies nothing twice.
+void share_out(Split& down, Split& across, int threads, Index products, double work,
+               const Blocking& blocking) {
+  const Index tasks_each =
+      static_cast<Index>(std::clamp<double>(work / threads / kWorkPerTask, 1, kTasksPerThread));
+  const Index wanted = divide_up(threads * tasks_each, products);
+  if (!blocking.copies_b) down.refine(wanted, blocking.height);
+  const Index most_across = blocking.wide_tasks ? divide_up(threads, products) : wanted;
+  across.refine(round_up(std::max(across.parts, divide_up(most_across, down.parts)),
+                         down.parts * products > 1 ? 1 : threads),
+                across.unit);
+  if (!blocking.wide_tasks) down.refine(divide_up(wanted, across.parts), 4 * down.unit);
+}
+
+// A column-major `a` times a vector is that vector times a row-major matrix.
+Product turned(const Product& product) {
+  Product turned = product;
+  std::swap(turned.m, turned.n);
+  turned.a = {product.b.data, product.b.dtype, 1, product.packed ? 1 : product.b.row_step};
+  turned.b = product.a.transposed();
+  turned.addend = product.addend.transposed();
+  turned.out.row_step = turned.n;
+  turned.packed = false;
+  return turned;
 }
 
 }  // namespace
 
 void run(const Batch& batch, const Micro& micro, Path path, int threads) {
-  const Product& first = batch.first();
+  const bool turns = path == Path::kRows && batch.first().n == 1 && batch.first().a.column_step != 1;
+  const Product first = turns ? turned(batch.first()) : batch.first();
   if (first.m == 0 || first.n == 0 || batch.count() == 0) return;
   const Blocking blocking = choose_blocking(first, micro, path);
   const double work = double(batch.count()) * std::max(first.m, kFewestRows) * first.n * first.k;
   threads = static_cast<int>(std::clamp<double>(work / kWorkPerThread, 1, threads));
-  const Cut cut = cut_for(threads, batch, micro, blocking);
-  const Index down = divide_up(first.m, cut.height), across = divide_up(first.n, cut.width), tasks = batch.count() * down * across;
-  KP_LOG_DEBUG("%td x %td x %td in layers of %td; tasks: %td, threads: %d", first.m, first.k, first.n, blocking.depth, tasks, threads);
+
+  Split down{first.m, micro.rows, divide_up(first.m, kTallestTask)};
+  Split across{first.n, micro.panel, divide_up(first.n, blocking.widest_task)};
+  if (threads > 1) share_out(down, across, threads, batch.count(), work, blocking);
+  const Index tasks = batch.count() * down.parts * across.parts;
+  KP_LOG_DEBUG("%td x %td x %td in layers of %td; tasks: %td, threads: %d", first.m, first.k, first.n,
+               blocking.depth, tasks, threads);
   if (tasks == 1) return compute(first, micro, blocking, {0, 0, first.m, first.n});
 
   parallel_for(tasks, threads, [&](Index task) {
-    const Index row = task / across % down * cut.height, column = task % across * cut.width;
-    const Rectangle area{row, column, std::min(cut.height, first.m - row), std::min(cut.width, first.n - column)};
-    compute(batch[task / (down * across)], micro, blocking, area);
+    const Index i = task / across.parts % down.parts, j = task % across.parts;
+    const Index row = down.start(i), column = across.start(j);
+    const Product product = batch[task / (down.parts * across.parts)];
+    compute(turns ? turned(product) : product, micro, blocking,
+            {row, column, down.start(i + 1) - row, across.start(j + 1) - column});
   });
 }
 

@@ -27,17 +27,19 @@ constexpr char kTypes[] = "b_dtype in ('float32', 'float16', 'bfloat16') and a_d
 
 // Where each path is the fastest.
 constexpr char kPreferRows[] = "rows <= 16 and not trans_b or n == 1 and trans_a";
-constexpr char kPreferDots[] = "k >= 32 and (rows <= 12 and trans_b and not prepacked or n <= 3 and not trans_a)";
-constexpr char kPreferSmall[] = "k * n <= 4096 and not trans_b";
+constexpr char kPreferDots[] =
+    "trans_b and rows <= 24 and k >= 16 * rows or not trans_a and n <= 6 and k >= 16 * n";
+constexpr char kPreferSmall[] = "k * n <= 4096 and not trans_b and (n > 6 or rows * k <= 256)";
 
 }  // namespace kp::matmul
 
-#define KP_PRODUCT_KERNEL_FOR(op_name, parameters, gemm, read, micro, choose, absent, ...)  \
-  KP_KERNEL(.op = op_name, __VA_ARGS__, .takes = parameters, .strided = true, \
-            .layout = &kLayout<gemm, micro.panel>, .not_built = absent, .run = entry<run<read, micro, choose>>)
+#define KP_PRODUCT_KERNEL_FOR(op_name, parameters, gemm, read, micro, choose, absent, ...) \
+  KP_KERNEL(.op = op_name, __VA_ARGS__, .takes = parameters, .strided = true,              \
+            .layout = &kLayout<gemm, micro.panel>, .not_built = absent,                    \
+            .run = entry<run<read, micro, choose>>)
 
 // Declares a kernel of both matmul and gemm. After `absent`, which becomes `not_built`, come the fields
 // of kp_kernel from `name` to `priority`.
-#define KP_PRODUCT_KERNEL(...)                                                                  \
+#define KP_PRODUCT_KERNEL(...)                                                              \
   KP_PRODUCT_KERNEL_FOR("matmul", "bias activation", false, Batch::of_matmul, __VA_ARGS__); \
   KP_PRODUCT_KERNEL_FOR("gemm", "c alpha beta trans_a trans_b", true, Batch::of_gemm, __VA_ARGS__)

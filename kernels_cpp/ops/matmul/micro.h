@@ -48,16 +48,17 @@ struct Block {
   Region next;     // what to prefetch meanwhile
 };
 
+constexpr int kStreamRows = 4, kStreamSums = 4096;
+
 // An element's sum does not depend on the size of its block or on its place there. That is why the
 // number of threads changes no bit of a result.
 struct Micro {
   Index lanes, rows, panel;  // floats in a vector; rows and columns of the full tile
 
-  // Reads `b` up to the next multiple of `lanes` columns.
-  void (*multiply)(const Block&);
-
-  // The same product by dot products: `b` is row-major, and holds a column of the product in each row.
-  void (*dots)(const Block&);
+  // Three ways to compute a block. `tiles` reads `b` up to the next multiple of `lanes` columns.
+  void (*tiles)(const Block&);
+  void (*stream)(const Block&);  // for a row-major `b`, at most kStreamRows rows and kStreamSums elements
+  void (*dots)(const Block&);    // `b` is row-major, and holds a column of the product in each row
 
   // Copies to float32, and fills with zeros up to the next multiple of `lanes` columns.
   void (*widen)(const Matrix& from, Index rows, Index columns, const Panels& to);

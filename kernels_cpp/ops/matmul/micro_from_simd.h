@@ -1,19 +1,21 @@
-// Defines kMicro from Simd and the constants kRows, kVectors and kAccumulators. Included inside a target region.
+// Defines kMicro from Simd and the constants kRows, kVectors and kAccumulators. Included inside a target
+// region.
 
 // clang-format off
 #include "simd/math.h"
 #include "ops/matmul/tiles.h"
+#include "ops/matmul/stream.h"
 #include "ops/matmul/dots.h"
 #include "ops/matmul/convert.h"
 // clang-format on
 
-#define KP_FOR_TYPE(dtype, function, ...)                   \
+#define KP_FOR_TYPE(dtype, function, ...)                 \
   (dtype == KP_FLOAT32   ? function<float>(__VA_ARGS__)   \
    : dtype == KP_FLOAT16 ? function<Float16>(__VA_ARGS__) \
                          : function<BFloat16>(__VA_ARGS__))
 
-void multiply(const Block& block) { KP_FOR_TYPE(block.b.dtype, multiply_as, block); }
-
+void tiles(const Block& block) { KP_FOR_TYPE(block.b.dtype, tiles_as, block); }
+void stream(const Block& block) { KP_FOR_TYPE(block.b.dtype, stream_as, block); }
 void dots(const Block& block) { KP_FOR_TYPE(block.b.dtype, dots_as, block); }
 
 void widen(const Matrix& from, Index rows, Index columns, const Panels& to) {
@@ -26,4 +28,4 @@ void finish(const Matrix& from, Index rows, Index columns, Activation activation
 
 #undef KP_FOR_TYPE
 
-constexpr Micro kMicro{kLanes, kRows, kPanel, multiply, dots, widen, finish};
+constexpr Micro kMicro{kLanes, kRows, kPanel, tiles, stream, dots, widen, finish};

@@ -15,7 +15,8 @@ void copy(const Matrix& from, const Matrix& to, Index rows, Index columns) {
     if (from_step == 1 && to_step == 1) {
       std::copy_n(source, columns, target);
     } else {
-      for (Index column = 0; column < columns; ++column) target[column * to_step] = source[column * from_step];
+      for (Index column = 0; column < columns; ++column)
+        target[column * to_step] = source[column * from_step];
     }
   }
 }
@@ -23,7 +24,8 @@ void copy(const Matrix& from, const Matrix& to, Index rows, Index columns) {
 // The number of elements before the last two axes' matrix `index`.
 Index start_of(const kp_value& b, Index index) {
   Index bytes = 0;
-  for (int axis = b.ndim - 3; axis >= 0; index /= b.shape[axis--]) bytes += index % b.shape[axis] * b.strides[axis];
+  for (int axis = b.ndim - 3; axis >= 0; index /= b.shape[axis--])
+    bytes += index % b.shape[axis] * b.strides[axis];
   return bytes / size_of(b.dtype);
 }
 
@@ -51,8 +53,10 @@ void move_weights(const kp_call& call, bool transposed, Index panel, Direction d
     for (Index column = 0; column < n; column += panel) {
       const Index width = std::min(panel, n - column);
       const Matrix plain = first.offset(start_of(b, index)).from(row, column);
-      const Matrix packed = Matrix{call.packed, b.dtype, width, 1}.offset((index * n + column) * k + row * width);
-      direction == Direction::kPack ? copy_elements(plain, packed, rows, width) : copy_elements(packed, plain, rows, width);
+      const Matrix packed =
+          Matrix{call.packed, b.dtype, width, 1}.offset((index * n + column) * k + row * width);
+      direction == Direction::kPack ? copy_elements(plain, packed, rows, width)
+                                    : copy_elements(packed, plain, rows, width);
     }
   });
 }

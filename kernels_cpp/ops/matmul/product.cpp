@@ -4,7 +4,9 @@ namespace kp::matmul {
 namespace {
 
 // Axes count from the end, from 1. One that is missing has size 1, as in broadcasting.
-Index size_along(const kp_value& array, int axis) { return axis <= array.ndim ? array.shape[array.ndim - axis] : 1; }
+Index size_along(const kp_value& array, int axis) {
+  return axis <= array.ndim ? array.shape[array.ndim - axis] : 1;
+}
 
 Index step_along(const kp_value& array, int axis) {
   if (size_along(array, axis) == 1) return 0;
@@ -34,7 +36,9 @@ void complete(Product& product, const kp_call& call) {
 
 }  // namespace
 
-Matrix matrix_of(const kp_value& array) { return array.ndim == 1 ? broadcast(array).transposed() : broadcast(array); }
+Matrix matrix_of(const kp_value& array) {
+  return array.ndim == 1 ? broadcast(array).transposed() : broadcast(array);
+}
 
 Batch Batch::of_matmul(const kp_call& call) {
   const kp_value &a = argument(call, kA), &b = argument(call, kB);

@@ -1,5 +1,4 @@
 #include "ops/matmul/task.h"
-#include <cstdlib>
 
 namespace kp::matmul {
 namespace {
@@ -25,13 +24,16 @@ class Task {
         line_(padded(blocking.depth)),
         keeps_b_(blocking.copies_b && height_ < area.rows),
         a_floats_(product.a.dtype == KP_FLOAT32 && product.a.column_step == 1 ? 0 : line_ * height_),
-        b_floats_(line_ * (micro.panel + (keeps_b_ ? area.columns : blocking.copies_b ? width_ : 0))),
-        c_floats_(product.out.dtype == KP_FLOAT32 && !blocking.sums_apart ? 0 : area.rows * padded(area.columns)),
+        b_floats_(line_ * (micro.panel + (keeps_b_            ? area.columns
+                                          : blocking.copies_b ? width_
+                                                              : 0))),
+        c_floats_(product.out.dtype == KP_FLOAT32 ? 0 : area.rows * padded(area.columns)),
         scratch_((a_floats_ + b_floats_ + c_floats_) * sizeof(float)) {}
 
   void run() const {
     const Matrix out = product_.out.from(area_.row, area_.column);
-    const Matrix sums = c_floats_ ? Matrix{b_scratch() + b_floats_, KP_FLOAT32, padded(area_.columns), 1} : out;
+    const Matrix sums =
+        c_floats_ ? Matrix{b_scratch() + b_floats_, KP_FLOAT32, padded(area_.columns), 1} : out;
     const bool needs_finish = c_floats_ || product_.activation != Activation::kNone;
     Matrix addend = first_addend(sums);
     Index level = 0;
@@ -43,20 +45,22 @@ class Task {
         for (Index left = 0; left < area_.columns; left += width_) {
           const Index columns = width_at(left);
           const Matrix c = sums.from(top, left);
-          const Block block{.rows = rows,
-                            .columns = columns,
-                            .depth = depth,
-                            .a = static_cast<const float*>(a.data),
-                            .a_step = a.row_step,
-                            .c = static_cast<float*>(c.data),
-                            .c_step = c.row_step,
-                            .addend = addend.data ? static_cast<const float*>(addend.from(top, left).data) : nullptr,
-                            .addend_step = addend.row_step,
-                            .alpha = product_.alpha,
-                            .by_panels = blocking_.by_panels,
-                            .next = ahead_ ? block_after(level, top, left) : Region{}};
+          const Block block{
+              .rows = rows,
+              .columns = columns,
+              .depth = depth,
+              .a = static_cast<const float*>(a.data),
+              .a_step = a.row_step,
+              .c = static_cast<float*>(c.data),
+              .c_step = c.row_step,
+              .addend = addend.data ? static_cast<const float*>(addend.from(top, left).data) : nullptr,
+              .addend_step = addend.row_step,
+              .alpha = product_.alpha,
+              .by_panels = blocking_.by_panels,
+              .next = block_after(level, top, left)};
           multiply(block, blocking_.copies_b ? copy_b(level, top, left) : view_b(level, left));
-          if (needs_finish && level + depth == product_.k) micro_.finish(c, rows, columns, product_.activation, out.from(top, left));
+          if (needs_finish && level + depth == product_.k)
+            micro_.finish(c, rows, columns, product_.activation, out.from(top, left));
         }
       }
       addend = sums;
@@ -65,6 +69,7 @@ class Task {
   }
 
  private:
+  bool dots() const { return blocking_.multiply == micro_.dots; }
   Index depth_at(Index level) const { return std::min(blocking_.depth, product_.k - level); }
   Index width_at(Index left) const { return std::min(width_, area_.columns - left); }
   float* b_scratch() const { return scratch_.as<float>() + a_floats_; }
@@ -78,7 +83,8 @@ class Task {
     for (Index row = 0; row < area_.rows; ++row) {
       const float* from = static_cast<const float*>(addend.from(row, 0).data);
       float* to = static_cast<float*>(sums.from(row, 0).data);
-      for (Index column = 0; column < area_.columns; ++column) to[column] = beta * from[column * addend.column_step];
+      for (Index column = 0; column < area_.columns; ++column)
+        to[column] = beta * from[column * addend.column_step];
     }
     return sums;
   }
@@ -103,13 +109,14 @@ class Task {
   Pieces copy_b(Index level, Index top, Index left) const {
     const Index depth = depth_at(level), columns = width_at(left), panel = micro_.panel;
     float* const start = b_scratch() + (keeps_b_ ? left * line_ : 0);
-    const Panels copy = blocking_.dots ? Panels{start, KP_FLOAT32, line_, panel} : Panels{start, KP_FLOAT32, panel, line_ * panel};
+    const Panels copy =
+        dots() ? Panels{start, KP_FLOAT32, line_, panel} : Panels{start, KP_FLOAT32, panel, line_ * panel};
     const Index piece = product_.packed ? panel : columns;
     for (Index done = 0; top == 0 && done < columns; done += piece) {
       const Matrix from = b_from(level, left + done);
       const Panels to{start + done * line_, KP_FLOAT32, copy.row_step, copy.panel_step};
       const Index count = std::min(piece, columns - done);
-      blocking_.dots ? micro_.widen(from.transposed(), count, depth, to) : micro_.widen(from, depth, count, to);
+      dots() ? micro_.widen(from.transposed(), count, depth, to) : micro_.widen(from, depth, count, to);
     }
     return {.body = copy};
   }
@@ -117,7 +124,8 @@ class Task {
   // Tiles read whole vectors, so a last vector that is not whole is copied.
   Pieces view_b(Index level, Index left) const {
     const Matrix b = b_from(level, left);
-    if (blocking_.dots) return {.body = {b.data, b.dtype, b.column_step}};
+    if (blocking_.multiply != micro_.tiles)
+      return {.body = {b.data, b.dtype, dots() ? b.column_step : b.row_step}};
     const Index columns = width_at(left), panel = micro_.panel;
     Pieces pieces{.body = {b.data, b.dtype, b.row_step, product_.packed ? panel * product_.k : panel},
                   .edge_columns = columns & ((product_.packed ? panel : micro_.lanes) - 1)};
@@ -139,11 +147,13 @@ class Task {
       if (level >= product_.k) return {};
     }
     const Index depth = depth_at(level), columns = width_at(left);
-    if (keeps_b_ && top > 0) return {reinterpret_cast<uintptr_t>(b_scratch() + left * line_), columns * line_ * 4, 0, 1};
+    if (keeps_b_ && top > 0)
+      return {reinterpret_cast<uintptr_t>(b_scratch() + left * line_), columns * line_ * 4, 0, 1};
     const Matrix b = b_from(level, left);
     const Index size = size_of(b.dtype), panel_bytes = micro_.panel * size;
     const uintptr_t start = reinterpret_cast<uintptr_t>(b.data);
-    if (product_.packed) return {start, depth * panel_bytes, product_.k * panel_bytes, divide_up(columns, micro_.panel)};
+    if (product_.packed)
+      return {start, depth * panel_bytes, product_.k * panel_bytes, divide_up(columns, micro_.panel)};
     if (b.column_step == 1) return {start, columns * size, b.row_step * size, depth};
     if (b.row_step == 1) return {start, depth * size, b.column_step * size, columns};
     return {};
@@ -152,14 +162,14 @@ class Task {
   void multiply(Block block, const Pieces& b) const {
     block.columns -= b.edge_columns;
     block.b = b.body;
-    if (block.columns) (blocking_.dots ? micro_.dots : micro_.multiply)(block);
+    if (block.columns) blocking_.multiply(block);
     if (b.edge_columns == 0) return;
     block.c += block.columns;
     if (block.addend) block.addend += block.columns;
     block.columns = b.edge_columns;
     block.b = b.edge;
     block.next = {};
-    micro_.multiply(block);
+    micro_.tiles(block);
   }
 
   const Product& product_;
@@ -167,11 +177,10 @@ class Task {
   const Blocking& blocking_;
   const Rectangle area_;
   const Index height_, width_;
-  const Index line_;   // floats from one row of a copy of `a`, or column of a copy of `b`, to the next
+  const Index line_;    // floats from one row of a copy of `a`, or column of a copy of `b`, to the next
   const bool keeps_b_;  // whether the copies of a whole layer of `b` are kept, for later bands
   const Index a_floats_, b_floats_, c_floats_;
   const Scratch scratch_;
-  const bool ahead_ = !getenv("NF");
 };
 
 }  // namespace

@@ -9,7 +9,9 @@ constexpr int kPrefetchesPerTurn = std::max(2 * kPanel / kLineFloats, 1);
 using Prefetcher = Lookahead<kPrefetchesPerTurn>;
 
 // With few rows a tile spans several panels, so that it has enough sums under way to hide their latency.
-constexpr int vectors_for(int rows) { return kVectors * std::clamp(kAccumulators / (rows * kVectors), 1, 8 / kVectors); }
+constexpr int vectors_for(int rows) {
+  return kVectors * std::clamp(kAccumulators / (rows * kVectors), 1, 8 / kVectors);
+}
 
 // Hides where a value came from. Left to itself, gcc keeps every offset of an unrolled loop in a register
 // of its own, runs out of them, and loses 8%.
@@ -35,9 +37,11 @@ struct Column {
 };
 
 template <int Rows, int Vectors, class T>
-KP_INLINE void accumulate(Float (&sums)[Rows][Vectors], const Column<Rows>& a, int level, const T* b, Index panel_step) {
+KP_INLINE void accumulate(Float (&sums)[Rows][Vectors], const Column<Rows>& a, int level, const T* b,
+                          Index panel_step) {
   Float row[Vectors];
-  KP_UNROLL for (int v = 0; v < Vectors; ++v) row[v] = Simd::load(b + v / kVectors * panel_step + v % kVectors * kLanes);
+  KP_UNROLL for (int v = 0; v < Vectors; ++v) row[v] =
+      Simd::load(b + v / kVectors * panel_step + v % kVectors * kLanes);
   KP_UNROLL for (int r = 0; r < Rows; ++r) {
     const Float factor = Simd::broadcast(a.at(r, level));
     KP_UNROLL for (int v = 0; v < Vectors; ++v) Simd::accumulate(sums[r][v], factor, row[v]);
@@ -45,7 +49,8 @@ KP_INLINE void accumulate(Float (&sums)[Rows][Vectors], const Column<Rows>& a, i
 }
 
 template <int Rows, int Vectors, class T>
-KP_INLINE void sum_over_depth(Float (&sums)[Rows][Vectors], const Block& block, const float* top, const T* b, Prefetcher& prefetcher) {
+KP_INLINE void sum_over_depth(Float (&sums)[Rows][Vectors], const Block& block, const float* top, const T* b,
+                              Prefetcher& prefetcher) {
   Column<Rows> a{top, Rows > 3 ? top + 3 * block.a_step : top, block.a_step * Index{sizeof(float)}};
   const Index b_step = block.b.row_step, panel_step = block.b.panel_step;
   Prefetcher::Share share = prefetcher.next(b);
@@ -68,15 +73,18 @@ KP_INLINE void sum_over_depth(Float (&sums)[Rows][Vectors], const Block& block, 
   }
 }
 
+// Adds the addend to a vector of sums, and stores as much of it as lies inside the block.
+KP_INLINE void store_sum(const Block& block, Float value, Index row, Index column) {
+  const Index count = block.columns - column;
+  if (block.addend) value += load_up_to(block.addend + row * block.addend_step + column, count);
+  store_up_to(block.c + row * block.c_step + column, value, count);
+}
+
 // The end of a tile whose last vector is not whole. Kept apart so that tiles stay small.
-[[gnu::noinline]] void store_ragged(const Block& block, const Float* sums, int rows, int vectors, Index row, Index column) {
+[[gnu::noinline]] void store_ragged(const Block& block, const Float* sums, int rows, int vectors, Index row,
+                                    Index column) {
   for (int r = 0; r < rows; ++r) {
-    for (int v = 0; v < vectors; ++v) {
-      const Index at = column + v * kLanes, count = block.columns - at;
-      Float value = sums[r * vectors + v];
-      if (block.addend) value += load_up_to(block.addend + (row + r) * block.addend_step + at, count);
-      store_up_to(block.c + (row + r) * block.c_step + at, value, count);
-    }
+    for (int v = 0; v < vectors; ++v) store_sum(block, sums[r * vectors + v], row + r, column + v * kLanes);
   }
 }
 
@@ -88,13 +96,15 @@ KP_INLINE void tile(const Block& block, const T* b, Index row, Index column, Pre
   KP_UNROLL for (int r = 0; r < Rows; ++r) {
     KP_UNROLL for (int v = 0; v < Vectors; ++v) {
       sums[r][v] = Float{};
-      if (Rows > 3 && (v + 1) * kLanes % kLineFloats == 0) __builtin_prefetch(c + r * c_step + (v + 1) * kLanes - 1, /*write=*/1);
+      if (Rows > 3 && (v + 1) * kLanes % kLineFloats == 0)
+        __builtin_prefetch(c + r * c_step + (v + 1) * kLanes - 1, /*write=*/1);
     }
   }
   sum_over_depth(sums, block, block.a + row * block.a_step, b, prefetcher);
 
   if (block.alpha != 1) {
-    KP_UNROLL for (int r = 0; r < Rows; ++r) KP_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] *= block.alpha;
+    KP_UNROLL for (int r = 0; r < Rows; ++r) KP_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] *=
+        block.alpha;
   }
   if (block.columns - column < Vectors * kLanes) {
     Float spilled[Rows * Vectors];
@@ -114,7 +124,8 @@ KP_INLINE void tile(const Block& block, const T* b, Index row, Index column, Pre
 
 // Covers `Rows` rows from `column` to `end`, with the widest tiles that fit and then narrower ones.
 template <int Rows, int Vectors, class T>
-[[gnu::noinline]] void strip(const Block& block, const T* b, Index row, Index column, Index end, Prefetcher& prefetcher) {
+[[gnu::noinline]] void strip(const Block& block, const T* b, Index row, Index column, Index end,
+                             Prefetcher& prefetcher) {
   for (; end - column > (Vectors - 1) * kLanes; column += Vectors * kLanes) {
     tile<Rows, Vectors>(block, b, row, column, prefetcher);
     b += Vectors / kVectors * block.b.panel_step;
@@ -126,13 +137,14 @@ template <int Rows, int Vectors, class T>
 }
 
 template <int Rows, class T>
-KP_INLINE void strip_of(Index rows, const Block& block, const T* b, Index row, Index column, Index end, Prefetcher& prefetcher) {
+KP_INLINE void strip_of(Index rows, const Block& block, const T* b, Index row, Index column, Index end,
+                        Prefetcher& prefetcher) {
   if (rows == Rows) return strip<Rows, vectors_for(Rows)>(block, b, row, column, end, prefetcher);
   if constexpr (Rows > 1) strip_of<Rows - 1>(rows, block, b, row, column, end, prefetcher);
 }
 
 template <class T>
-void multiply_as(const Block& block) {
+void tiles_as(const Block& block) {
   const Index tiles = (block.rows + kRows - 1) / kRows * ((block.columns + kPanel - 1) / kPanel);
   Prefetcher prefetcher(block.next, tiles, block.depth);
   const Index sweep = block.by_panels ? kPanel : block.columns;
