@@ -24,16 +24,16 @@ struct Simd {
   // Four 4x4 transpositions within the 128-bit halves, then an exchange of halves.
   KP_INLINE static void transpose(Float (&rows)[kLanes]) {
     Float pairs[kLanes], quads[kLanes];
-    KP_UNROLL for (int i = 0; i < kLanes; i += 2) {
+    KP_UNROLLED_FOR (int i = 0; i < kLanes; i += 2) {
       pairs[i] = _mm256_unpacklo_ps(rows[i], rows[i + 1]);
       pairs[i + 1] = _mm256_unpackhi_ps(rows[i], rows[i + 1]);
     }
-    KP_UNROLL for (int i = 0; i < kLanes; i += 2) {
+    KP_UNROLLED_FOR (int i = 0; i < kLanes; i += 2) {
       const int first = i / 4 * 4 + i / 2 % 2;
       quads[i] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0x44);
       quads[i + 1] = _mm256_shuffle_ps(pairs[first], pairs[first + 2], 0xEE);
     }
-    KP_UNROLL for (int i = 0; i < 4; ++i) {
+    KP_UNROLLED_FOR (int i = 0; i < 4; ++i) {
       rows[i] = _mm256_insertf128_ps(quads[i], _mm256_castps256_ps128(quads[i + 4]), 1);
       rows[i + 4] = _mm256_permute2f128_ps(quads[i], quads[i + 4], 0x31);
     }

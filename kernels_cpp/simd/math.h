@@ -40,8 +40,8 @@ KP_INLINE Float absolute(Float x) {
 template <size_t Count>
 KP_INLINE Float polynomial(Float x, const float (&coefficients)[Count]) {
   Float sum = Simd::broadcast(coefficients[0]);
-  KP_UNROLL for (size_t i = 1; i < Count; ++i) sum =
-      Simd::multiply_add(sum, x, Simd::broadcast(coefficients[i]));
+  KP_UNROLLED_FOR (size_t i = 1; i < Count; ++i)
+    sum = Simd::multiply_add(sum, x, Simd::broadcast(coefficients[i]));
   return sum;
 }
 

@@ -12,12 +12,12 @@ KP_INLINE Bits round_to_bfloat16(Float value) {
 template <class Simd>
 KP_INLINE void transpose_by_interleaving(typename Simd::Float (&rows)[Simd::kLanes]) {
   constexpr int kHalf = Simd::kLanes / 2;
-  KP_UNROLL for (int round = 0; round < __builtin_ctz(Simd::kLanes); ++round) {
+  KP_UNROLLED_FOR (int round = 0; round < __builtin_ctz(Simd::kLanes); ++round) {
     typename Simd::Float next[Simd::kLanes];
-    KP_UNROLL for (int i = 0; i < kHalf; ++i) {
+    KP_UNROLLED_FOR (int i = 0; i < kHalf; ++i) {
       next[2 * i] = Simd::interleave_low(rows[i], rows[i + kHalf]);
       next[2 * i + 1] = Simd::interleave_high(rows[i], rows[i + kHalf]);
     }
-    KP_UNROLL for (int i = 0; i < Simd::kLanes; ++i) rows[i] = next[i];
+    KP_UNROLLED_FOR (int i = 0; i < Simd::kLanes; ++i) rows[i] = next[i];
   }
 }

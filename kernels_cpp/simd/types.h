@@ -30,4 +30,4 @@ enum class BFloat16 : uint16_t {};
 #define KP_INLINE [[gnu::always_inline]] inline
 
 // For a loop over registers: unless it is unrolled in full, they live in memory.
-#define KP_UNROLL KP_PRAGMA(GCC unroll 32)
+#define KP_UNROLLED_FOR KP_PRAGMA(GCC unroll 32) for

@@ -9,12 +9,20 @@ namespace {
 constexpr Index kDeep = 1024;
 constexpr Index kWidestTask = 4096;
 
+// Sums that spill from L1 into L2 cost less than cutting the rows of a streamed `b` short.
+constexpr Index kStreamedSums = 16384;
+
 // Tiles convert half-precision weights as they load them. For more rows than this, one copy is cheaper.
 constexpr Index kRowsWorthWidening = 128;
 
 // How many lines of `depth` floats fill `bytes`, as a multiple of `unit`.
 Index lines_in(size_t bytes, Index depth, Index unit) {
   return std::max<Index>(bytes / sizeof(float) / std::max<Index>(depth, 64) / unit, 1) * unit;
+}
+
+// Bounds the copy of one layer of `b`.
+Index widest_copy(Index depth, const Micro& micro) {
+  return std::min(lines_in(4 << 20, depth, micro.panel), kWidestTask);
 }
 
 // A band of `a` stays in L2 while the blocks of `b` pass by.
@@ -38,7 +46,7 @@ Blocking for_copies(const Product& product, const Micro& micro) {
           .depth = depth,
           .height = lines_in(host->l2_bytes, depth, micro.rows),
           .width = lines_in(host->l2_bytes / (by_rows ? 4 : 8), depth, micro.panel),
-          .widest_task = std::min(lines_in(4 << 20, depth, micro.panel), kWidestTask),
+          .widest_task = widest_copy(depth, micro),
           .copies_b = true};
 }
 
@@ -53,8 +61,8 @@ Blocking for_small(const Product& product, const Micro& micro) {
 Blocking for_rows(const Product& product, const Micro& micro) {
   const Index row_bytes = std::abs(product.b.row_step) * size_of(product.b.dtype);
   if (row_bytes <= 128) return for_small(product, micro);
-  if (product.m <= kStreamRows) {
-    const Index width = kStreamSums / product.m / micro.panel * micro.panel;
+  if (product.m <= kFewRows) {
+    const Index width = kStreamedSums / product.m / micro.panel * micro.panel;
     return {.multiply = micro.stream,
             .depth = even_part(product.k, kDeep, 16),
             .height = product.m,
@@ -76,13 +84,15 @@ Blocking for_rows(const Product& product, const Micro& micro) {
 // Each block of `b` stays near while the rows of `a` pass by. Tiles are 3 or 4 columns wide.
 Blocking for_dots(const Product& product, const Micro& micro) {
   const Index depth = even_part(product.k, 4 * kDeep, 64);
-  const Index width = lines_in(host->l2_bytes / 8, depth, 12);
+  const bool in_place = !product.packed && product.b.row_step == 1;
+  const Index width =
+      in_place && product.m <= kFewRows ? kWidestTask : lines_in(host->l2_bytes / 8, depth, 12);
   return {.multiply = micro.dots,
           .depth = depth,
           .height = lines_in(host->l2_bytes / 2, depth, 4),
           .width = product.packed ? round_up(width, micro.panel) : width,
-          .widest_task = std::min(lines_in(4 << 20, depth, micro.panel), kWidestTask),
-          .copies_b = product.packed || product.b.row_step != 1};
+          .widest_task = in_place ? kWidestTask : widest_copy(depth, micro),
+          .copies_b = !in_place};
 }
 
 }  // namespace

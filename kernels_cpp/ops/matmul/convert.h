@@ -13,8 +13,8 @@ KP_INLINE void widen_some_rows(const T* from, Index row_step, Index row, Index c
   Index column = 0;
   for (float* panel = place_in(to, row, 0); column + kPanel <= columns;
        column += kPanel, panel += to.panel_step) {
-    KP_UNROLL for (int r = 0; r < Rows; ++r) {
-      KP_UNROLL for (int at = 0; at < kPanel; at += kLanes) {
+    KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) {
+      KP_UNROLLED_FOR (int at = 0; at < kPanel; at += kLanes) {
         const T* source = from + r * row_step + column + at;
         if (at * sizeof(T) % 64 == 0) __builtin_prefetch(source + 2 * Rows * row_step);
         Simd::store(panel + r * to.row_step + at, Simd::load(source));
@@ -38,10 +38,10 @@ template <class T>
 KP_INLINE void transpose_square(const T* from, Index column_step, Index rows, Index columns, float* to,
                                 Index to_step) {
   Float square[kLanes];
-  KP_UNROLL for (int i = 0; i < kLanes; ++i) square[i] =
-      i < columns ? load_up_to(from + i * column_step, rows) : Float{};
+  KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i)
+    square[i] = i < columns ? load_up_to(from + i * column_step, rows) : Float{};
   Simd::transpose(square);
-  KP_UNROLL for (int i = 0; i < kLanes; ++i) {
+  KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i) {
     if (i < rows) Simd::store(to + i * to_step, square[i]);
   }
 }
@@ -66,8 +66,8 @@ void widen_scattered(const T* from, Index row_step, Index column_step, Index row
   for (Index row = 0; row < rows; ++row, from += row_step) {
     for (Index column = 0; column < columns; column += kLanes) {
       T gathered[kLanes];
-      KP_UNROLL for (int i = 0; i < kLanes; ++i) gathered[i] =
-          column + i < columns ? from[(column + i) * column_step] : T{};
+      KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i)
+        gathered[i] = column + i < columns ? from[(column + i) * column_step] : T{};
       Simd::store(place_in(to, row, column), Simd::load(gathered));
     }
   }

@@ -11,7 +11,6 @@ constexpr Index kTallestTask = 1024;
 // Multiply-adds that pay for one more thread, and for one more task. A product of few rows waits for memory,
 // and counts as taller.
 constexpr double kWorkPerThread = 1 << 17, kWorkPerTask = 1 << 20;
-constexpr Index kFewestRows = 4;
 
 // Tasks go to threads as they come free, so a slow core holds up only a small one.
 constexpr Index kTasksPerThread = 8;
@@ -43,7 +42,7 @@ void share_out(Split& down, Split& across, int threads, Index products, double w
   if (!blocking.wide_tasks) down.refine(divide_up(wanted, across.parts), 4 * down.unit);
 }
 
-// A column-major `a` times a vector is that vector times a row-major matrix.
+// A matrix times a vector, as that vector times the transposed matrix: the paths stream only `b`.
 Product turned(const Product& product) {
   Product turned = product;
   std::swap(turned.m, turned.n);
@@ -58,11 +57,13 @@ Product turned(const Product& product) {
 }  // namespace
 
 void run(const Batch& batch, const Micro& micro, Path path, int threads) {
-  const bool turns = path == Path::kRows && batch.first().n == 1 && batch.first().a.column_step != 1;
+  const bool by_vector = batch.first().n == 1 && batch.first().m > 1;
+  const bool turns =
+      by_vector && (path == Path::kDots || (path == Path::kRows && batch.first().a.column_step != 1));
   const Product first = turns ? turned(batch.first()) : batch.first();
   if (first.m == 0 || first.n == 0 || batch.count() == 0) return;
   const Blocking blocking = choose_blocking(first, micro, path);
-  const double work = double(batch.count()) * std::max(first.m, kFewestRows) * first.n * first.k;
+  const double work = double(batch.count()) * std::max<Index>(first.m, kFewRows) * first.n * first.k;
   threads = static_cast<int>(std::clamp<double>(work / kWorkPerThread, 1, threads));
 
   Split down{first.m, micro.rows, divide_up(first.m, kTallestTask)};

@@ -44,11 +44,13 @@ struct Block {
   const float* addend;  // null, a row with a step of 0, or `c` itself
   Index addend_step;
   float alpha;
-  bool by_panels;  // go down each panel in turn, rather than along each strip of rows
-  Region next;     // what to prefetch meanwhile
+  bool by_panels;    // go down each panel in turn, rather than along each strip of rows
+  float* workspace;  // for `stream`: as large as `c`, with its rows filled up to whole vectors
+  Region next;       // what to prefetch meanwhile
 };
 
-constexpr int kStreamRows = 4, kStreamSums = 4096;
+// The rows that `stream` and `dots` serve in one pass over `b`.
+constexpr int kFewRows = 4;
 
 // An element's sum does not depend on the size of its block or on its place there. That is why the
 // number of threads changes no bit of a result.
@@ -57,7 +59,7 @@ struct Micro {
 
   // Three ways to compute a block. `tiles` reads `b` up to the next multiple of `lanes` columns.
   void (*tiles)(const Block&);
-  void (*stream)(const Block&);  // for a row-major `b`, at most kStreamRows rows and kStreamSums elements
+  void (*stream)(const Block&);  // for a row-major `b`, and at most kFewRows rows
   void (*dots)(const Block&);    // `b` is row-major, and holds a column of the product in each row
 
   // Copies to float32, and fills with zeros up to the next multiple of `lanes` columns.

@@ -1,62 +1,64 @@
-// One row or a few, times a row-major `b` that is read once, in the order of its memory. Four rows of `b`
-// at a time go into sums that stay in the L1 cache: hardware prefetchers follow four streams well, and
-// more would compete for cache sets when rows are a power of two apart. Included after tiles.h.
+// One row or a few, times a row-major `b` that is read once, in the order of its memory. Each quarter of
+// `b` is one stream, which the hardware prefetcher can follow to its end. More than four would compete
+// for cache sets when rows are a power of two apart. Included inside a target region, after tiles.h.
 
 constexpr int kStreams = 4;
 
-// The sums of each row. The padding keeps the rows in different cache sets.
+// The sums of a vector's rows lie together.
 template <int Rows>
-using StreamSums = float[Rows][kStreamSums / Rows / kLineFloats * kLineFloats + kLineFloats];
-
-template <int Rows, int Levels, class T>
-KP_INLINE void stream_vector(StreamSums<Rows>& sums, const Float (&factors)[Rows][Levels], const T* b,
-                             Index b_step, Index column, Index count) {
-  Float values[Rows];
-  KP_UNROLL for (int r = 0; r < Rows; ++r) values[r] = Simd::load(&sums[r][column]);
-  KP_UNROLL for (int level = 0; level < Levels; ++level) {
-    const Float row = load_up_to(b + level * b_step + column, count);
-    KP_UNROLL for (int r = 0; r < Rows; ++r) values[r] =
-        Simd::multiply_add(factors[r][level], row, values[r]);
-  }
-  KP_UNROLL for (int r = 0; r < Rows; ++r) Simd::store(&sums[r][column], values[r]);
+KP_INLINE float* sums_at(float* workspace, Index row, Index column) {
+  return workspace + column * Rows + row * kLanes;
 }
 
 template <int Rows, int Levels, class T>
-KP_INLINE void stream_levels(StreamSums<Rows>& sums, const Block& block, Index first) {
-  Float factors[Rows][Levels];
-  KP_UNROLL for (int r = 0; r < Rows; ++r) {
-    KP_UNROLL for (int level = 0; level < Levels; ++level) factors[r][level] =
-        Simd::broadcast(block.a[r * block.a_step + first + level]);
+KP_INLINE void stream_vector(float* workspace, const Float (&factors)[Rows][Levels], const T* b, Index b_step,
+                             Index column, Index count) {
+  Float sums[Rows];
+  KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) sums[r] = Simd::load(sums_at<Rows>(workspace, r, column));
+  KP_UNROLLED_FOR (int level = 0; level < Levels; ++level) {
+    const Float row = load_up_to(b + level * b_step + column, count);
+    KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) sums[r] = Simd::multiply_add(factors[r][level], row, sums[r]);
   }
-  const Index b_step = block.b.row_step, columns = block.columns;
-  const T* b = static_cast<const T*>(block.b.data) + first * b_step;
+  KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) Simd::store(sums_at<Rows>(workspace, r, column), sums[r]);
+}
+
+// Adds the levels `first`, `first + apart`, and so on.
+template <int Rows, int Levels, class T>
+KP_INLINE void stream_levels(const Block& block, Index first, Index apart) {
+  Float factors[Rows][Levels];
+  KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) {
+    KP_UNROLLED_FOR (int level = 0; level < Levels; ++level) {
+      factors[r][level] = Simd::broadcast(block.a[r * block.a_step + first + level * apart]);
+    }
+  }
+  const Index b_step = block.b.row_step * apart, columns = block.columns;
+  const T* b = static_cast<const T*>(block.b.data) + first * block.b.row_step;
+  float* const workspace = block.workspace;
   Index column = 0;
-  for (; column + kLineFloats <= columns; column += kLineFloats) {
-    KP_UNROLL for (int at = 0; at < kLineFloats; at += kLanes)
-        stream_vector(sums, factors, b, b_step, column + at, kLanes);
+  for (; column + 2 * kLanes <= columns; column += 2 * kLanes) {
+    stream_vector(workspace, factors, b, b_step, column, kLanes);
+    stream_vector(workspace, factors, b, b_step, column + kLanes, kLanes);
   }
   for (; column < columns; column += kLanes)
-    stream_vector(sums, factors, b, b_step, column, columns - column);
+    stream_vector(workspace, factors, b, b_step, column, columns - column);
 }
 
 template <int Rows, class T>
 [[gnu::noinline]] void stream_rows(const Block& block) {
-  alignas(64) StreamSums<Rows> sums;
-  for (int r = 0; r < Rows; ++r) {
-    for (Index column = 0; column < block.columns; column += kLanes) Simd::store(&sums[r][column], Float{});
-  }
-  Index level = 0;
-  for (; level + kStreams <= block.depth; level += kStreams)
-    stream_levels<Rows, kStreams, T>(sums, block, level);
-  for (; level < block.depth; ++level) stream_levels<Rows, 1, T>(sums, block, level);
+  std::memset(block.workspace, 0, (block.columns + kLanes - 1) / kLanes * Rows * sizeof(Float));
+  const Index each = block.depth / kStreams;
+  for (Index level = 0; level < each; ++level) stream_levels<Rows, kStreams, T>(block, level, each);
+  for (Index level = each * kStreams; level < block.depth; ++level)
+    stream_levels<Rows, 1, T>(block, level, 0);
 
   for (int r = 0; r < Rows; ++r) {
-    for (Index column = 0; column < block.columns; column += kLanes)
-      store_sum(block, Simd::load(&sums[r][column]) * block.alpha, r, column);
+    for (Index column = 0; column < block.columns; column += kLanes) {
+      store_sum(block, Simd::load(sums_at<Rows>(block.workspace, r, column)) * block.alpha, r, column);
+    }
   }
 }
 
-template <class T, int Rows = kStreamRows>
+template <class T, int Rows = kFewRows>
 void stream_as(const Block& block) {
   if (block.rows == Rows) return stream_rows<Rows, T>(block);
   if constexpr (Rows > 1) stream_as<T, Rows - 1>(block);

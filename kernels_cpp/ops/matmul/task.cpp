@@ -24,9 +24,10 @@ class Task {
         line_(padded(blocking.depth)),
         keeps_b_(blocking.copies_b && height_ < area.rows),
         a_floats_(product.a.dtype == KP_FLOAT32 && product.a.column_step == 1 ? 0 : line_ * height_),
-        b_floats_(line_ * (micro.panel + (keeps_b_            ? area.columns
-                                          : blocking.copies_b ? width_
-                                                              : 0))),
+        b_floats_(blocking.multiply == micro.stream ? area.rows * padded(width_)
+                                                    : line_ * (micro.panel + (keeps_b_ ? area.columns
+                                                                              : blocking.copies_b ? width_
+                                                                                                  : 0))),
         c_floats_(product.out.dtype == KP_FLOAT32 ? 0 : area.rows * padded(area.columns)),
         scratch_((a_floats_ + b_floats_ + c_floats_) * sizeof(float)) {}
 
@@ -57,6 +58,7 @@ class Task {
               .addend_step = addend.row_step,
               .alpha = product_.alpha,
               .by_panels = blocking_.by_panels,
+              .workspace = b_scratch(),
               .next = block_after(level, top, left)};
           multiply(block, blocking_.copies_b ? copy_b(level, top, left) : view_b(level, left));
           if (needs_finish && level + depth == product_.k)

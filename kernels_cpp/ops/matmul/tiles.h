@@ -40,11 +40,11 @@ template <int Rows, int Vectors, class T>
 KP_INLINE void accumulate(Float (&sums)[Rows][Vectors], const Column<Rows>& a, int level, const T* b,
                           Index panel_step) {
   Float row[Vectors];
-  KP_UNROLL for (int v = 0; v < Vectors; ++v) row[v] =
-      Simd::load(b + v / kVectors * panel_step + v % kVectors * kLanes);
-  KP_UNROLL for (int r = 0; r < Rows; ++r) {
+  KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v)
+    row[v] = Simd::load(b + v / kVectors * panel_step + v % kVectors * kLanes);
+  KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) {
     const Float factor = Simd::broadcast(a.at(r, level));
-    KP_UNROLL for (int v = 0; v < Vectors; ++v) Simd::accumulate(sums[r][v], factor, row[v]);
+    KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) Simd::accumulate(sums[r][v], factor, row[v]);
   }
 }
 
@@ -55,8 +55,8 @@ KP_INLINE void sum_over_depth(Float (&sums)[Rows][Vectors], const Block& block, 
   const Index b_step = block.b.row_step, panel_step = block.b.panel_step;
   Prefetcher::Share share = prefetcher.next(b);
   for (size_t turns = size_t(block.depth) / kLevelsPerTurn; turns; --turns) {
-    KP_UNROLL for (int level = 0; level < kLevelsPerTurn; ++level) {
-      KP_UNROLL for (int run = 0; run < kPrefetchesPerTurn; ++run) {
+    KP_UNROLLED_FOR (int level = 0; level < kLevelsPerTurn; ++level) {
+      KP_UNROLLED_FOR (int run = 0; run < kPrefetchesPerTurn; ++run) {
         if (Vectors == kVectors && run * kLevelsPerTurn / kPrefetchesPerTurn == level) share.prefetch(run);
       }
       accumulate(sums, a, level, b, panel_step);
@@ -93,8 +93,8 @@ KP_INLINE void tile(const Block& block, const T* b, Index row, Index column, Pre
   const Index c_step = block.c_step;
   float* c = block.c + row * c_step + column;
   Float sums[Rows][Vectors];
-  KP_UNROLL for (int r = 0; r < Rows; ++r) {
-    KP_UNROLL for (int v = 0; v < Vectors; ++v) {
+  KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) {
+    KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
       sums[r][v] = Float{};
       if (Rows > 3 && (v + 1) * kLanes % kLineFloats == 0)
         __builtin_prefetch(c + r * c_step + (v + 1) * kLanes - 1, /*write=*/1);
@@ -103,22 +103,22 @@ KP_INLINE void tile(const Block& block, const T* b, Index row, Index column, Pre
   sum_over_depth(sums, block, block.a + row * block.a_step, b, prefetcher);
 
   if (block.alpha != 1) {
-    KP_UNROLL for (int r = 0; r < Rows; ++r) KP_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] *=
-        block.alpha;
+    KP_UNROLLED_FOR (int r = 0; r < Rows; ++r)
+      KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) sums[r][v] *= block.alpha;
   }
   if (block.columns - column < Vectors * kLanes) {
     Float spilled[Rows * Vectors];
-    KP_UNROLL for (int i = 0; i < Rows * Vectors; ++i) spilled[i] = sums[i / Vectors][i % Vectors];
+    KP_UNROLLED_FOR (int i = 0; i < Rows * Vectors; ++i) spilled[i] = sums[i / Vectors][i % Vectors];
     return store_ragged(block, spilled, Rows, Vectors, row, column);
   }
   if (block.addend) {
     const float* addend = block.addend + row * block.addend_step + column;
-    KP_UNROLL for (int r = 0; r < Rows; ++r, addend += block.addend_step) {
-      KP_UNROLL for (int v = 0; v < Vectors; ++v) sums[r][v] += Simd::load(addend + v * kLanes);
+    KP_UNROLLED_FOR (int r = 0; r < Rows; ++r, addend += block.addend_step) {
+      KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) sums[r][v] += Simd::load(addend + v * kLanes);
     }
   }
-  KP_UNROLL for (int r = 0; r < Rows; ++r, c += c_step) {
-    KP_UNROLL for (int v = 0; v < Vectors; ++v) Simd::store(c + v * kLanes, sums[r][v]);
+  KP_UNROLLED_FOR (int r = 0; r < Rows; ++r, c += c_step) {
+    KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) Simd::store(c + v * kLanes, sums[r][v]);
   }
 }
 
