@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import numpy
+import pybind11
 from pybind11.setup_helpers import ParallelCompile, Pybind11Extension, build_ext
 from setuptools import setup
 
@@ -17,7 +18,14 @@ USER_FLAGS = f"{os.environ.get('CFLAGS', '')} {os.environ.get('CXXFLAGS', '')}".
 
 # The module is baseline code: only target regions use more. Contraction is off so that the
 # compiler cannot change a result by fusing a multiply and an add that were written apart.
-FLAGS = ["-ffp-contract=off", "-fno-wrapv", "-Wall", "-Wextra", "-Wno-missing-field-initializers", "-Werror=psabi"]
+FLAGS = [
+    "-ffp-contract=off",
+    "-fno-wrapv",
+    "-Wall",
+    "-Wextra",
+    "-Wno-missing-field-initializers",
+    "-Werror=psabi",
+]
 if not any(flag.startswith("-O") for flag in USER_FLAGS):
     FLAGS.append("-O3")
 
@@ -28,7 +36,11 @@ def is_stale(object_file: str, source: str) -> bool:
     is_bindings = Path(source).name == "bindings.cpp"
     inputs = [source, *HEADERS]
     if is_bindings:
-        inputs = [source, *BINDINGS, *(header for header in HEADERS if header.parts[1] not in ("ops", "simd"))]
+        inputs = [
+            source,
+            *BINDINGS,
+            *(header for header in HEADERS if header.parts[1] not in ("ops", "simd")),
+        ]
     return os.path.getmtime(object_file) < max(map(os.path.getmtime, inputs))
 
 
@@ -45,9 +57,10 @@ def join_bindings() -> Path:
 class BuildExtension(build_ext):
     def build_extensions(self) -> None:
         # Objects are reused only by a build with the same compiler, flags and headers.
-        toolchain = [os.environ.get(name) for name in ("CC", "CXX", "CPPFLAGS")]
-        recipe = repr([toolchain, USER_FLAGS, FLAGS, numpy.__version__, sys.version])
-        self.build_temp = os.path.join(self.build_temp, hashlib.sha256(recipe.encode()).hexdigest()[:12])
+        toolchain = [os.environ.get(name) for name in ("CC", "CXX", "CPPFLAGS", "ARCHFLAGS")]
+        versions = [numpy.__version__, pybind11.__version__, sys.version, self.plat_name]
+        recipe = repr([toolchain, USER_FLAGS, FLAGS, versions])
+        self.build_temp = os.path.join("build", "objects", hashlib.sha256(recipe.encode()).hexdigest()[:12])
         self.extensions[0].sources.append(join_bindings().as_posix())
         self.force = True  # always link, since the last link may have had other objects
         super().build_extensions()
@@ -58,6 +71,7 @@ native = Pybind11Extension(
     [path.as_posix() for path in SOURCES if path not in BINDINGS],
     include_dirs=[str(ROOT), str(ROOT / "include"), numpy.get_include()],
     extra_compile_args=FLAGS,
+    define_macros=[("NDEBUG", None)],
     cxx_std=20,
 )
 

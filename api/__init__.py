@@ -13,7 +13,18 @@ if TYPE_CHECKING:
     from kernelpick.registry.spec import Spec
     from kernelpick.registry.tracing import trace
 
-__all__ = ["DispatchError", "Spec", "configure", "cpu", "define_op", "gemm", "hal", "matmul", "options", "trace"]
+__all__ = [
+    "DispatchError",
+    "Spec",
+    "configure",
+    "cpu",
+    "define_op",
+    "gemm",
+    "hal",
+    "matmul",
+    "options",
+    "trace",
+]
 
 _HOMES = {
     "DispatchError": "registry.errors",

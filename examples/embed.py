@@ -89,7 +89,9 @@ class Encoder:
         first_segment = weights["embeddings.token_type_embeddings.weight"][0]
         self.positions = weights["embeddings.position_embeddings.weight"] + first_segment
         self.norm = layer_norm(weights, "embeddings", config)
-        self.layers = [Layer(weights, f"encoder.layer.{i}", config) for i in range(config["num_hidden_layers"])]
+        self.layers = [
+            Layer(weights, f"encoder.layer.{i}", config) for i in range(config["num_hidden_layers"])
+        ]
 
     def embed(self, sentence: str) -> Floats:
         """A vector of length 1."""
@@ -107,7 +109,9 @@ class Encoder:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("sentences", nargs="*", metavar="SENTENCE", default=SENTENCES)
-    parser.add_argument("--model", default=MODEL, help="a name on the model hub, or a folder (default: %(default)s)")
+    parser.add_argument(
+        "--model", default=MODEL, help="a name on the model hub, or a folder (default: %(default)s)"
+    )
     args = parser.parse_args()
     if len(args.sentences) < 2:
         parser.error("give at least two sentences")

@@ -78,7 +78,7 @@ apx_f               7.1.edx.21        apx   -                  -                
 """  # noqa: E501
 
 # "bit" is word.bit in Linux's HWCAP (1) and HWCAP2 (2). "windows" is for IsProcessorFeaturePresent.
-# "macos" gives sysctl keys, newest first. SME has no flag because GCC 14 takes it to imply SVE2.
+# "macos" gives sysctl keys, newest first. SME has no flag because GCC 12 has none.
 _ARM = """
 name        bit  windows macos                        flag         needs            aliases
 neon        1.1  29      AdvSIMD,neon                 -            -                asimd,advsimd

@@ -11,13 +11,12 @@ from kernelpick.registry.errors import DispatchError, suggest
 from kernelpick.registry.explanation import Explanation, explain, format_facts, why_refused
 from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.log import logger
-from kernelpick.registry.options import MAX_THREADS, Options, in_force
+from kernelpick.registry.machine import machine_under, obtain_permission, threads_under
+from kernelpick.registry.options import in_force
 from kernelpick.registry.parameters import Parameter, signature_of
 from kernelpick.registry.plan import Plan, check_out
 from kernelpick.registry.selection import Machine, Request, Selection
 from kernelpick.registry.spec import Spec
-
-_native.set_caches(hal.cpu().caches.get("l1d", 0), hal.cpu().caches.get("l2", 0))
 
 
 class Route(NamedTuple):
@@ -29,25 +28,15 @@ class Route(NamedTuple):
     unpack: Callable[[Values], Values] | None = None
 
 
-def machine_under(options: Options, cpu: hal.Cpu | None = None) -> Machine:
-    if cpu is None:
-        return Machine(hal.cpu(), options.disable, options.exclude)
-    if not isinstance(cpu, hal.Cpu):
-        raise TypeError(f"cpu must be a Cpu, such as kernelpick.hal.load returns, not {type(cpu).__name__}")
-    return Machine(cpu, options.disable, options.exclude, full_build=True)
-
-
-def threads_under(options: Options) -> int:
-    return options.threads or min(hal.cpu().usable_cores, MAX_THREADS)
-
-
 def find_kernel(op: str, kernels: tuple[Kernel, ...], name: Any) -> Kernel:
     if not isinstance(name, str):
         raise TypeError(f"kernel must be a kernel's name or None, not {type(name).__name__}")
     for kernel in kernels:
         if kernel.name == name:
             return kernel
-    raise DispatchError(f"{op} has no kernel named {name!r}; {suggest(name, [each.name for each in kernels])}")
+    raise DispatchError(
+        f"{op} has no kernel named {name!r}; {suggest(name, [each.name for each in kernels])}"
+    )
 
 
 def refusal(op: str, selection: Selection) -> DispatchError:
@@ -110,11 +99,24 @@ class Dispatcher(_native.Dispatcher):
         kernels, facts = selection.eligible, selection.request.facts
         if not kernels:
             raise refusal(op.name, selection)
+        if not obtain_permission(kernels, selection.machine):
+            return self._plan(values, forced)
         if logger.isEnabledFor(logging.DEBUG):
             logger.debug("%s(%s) -> %s", op.name, format_facts(facts), kernels[0].name)
         targets = [kernel._target for kernel in kernels]
         casts = {op.slots[name]: dtype for name, dtype in spec._casts.items()}
         threads, spin = threads_under(options), options.mode != "efficient"
         return Plan(
-            spec.shape, spec.dtype, targets, casts, packed, packed_slots, unpack, threads, spin, op.name, kernels, facts
+            spec.shape,
+            spec.dtype,
+            targets,
+            casts,
+            packed,
+            packed_slots,
+            unpack,
+            threads,
+            spin,
+            op.name,
+            kernels,
+            facts,
         )

@@ -30,7 +30,11 @@ class Explanation:
 
     def _rows(self) -> list[tuple[str, str, str]]:
         return [
-            (each.name, "chosen" if each.name == self.chosen else "eligible" if each.eligible else "no", each.reason)
+            (
+                each.name,
+                "chosen" if each.name == self.chosen else "eligible" if each.eligible else "no",
+                each.reason,
+            )
             for each in self.candidates
         ]
 
@@ -83,7 +87,7 @@ def why_refused(kernel: Kernel, selection: Selection) -> str:
 def _state_of(feature: str, machine: Machine) -> str:
     if machine.features([feature])[feature]:
         return f"{feature} (present)"
-    return f"{feature} ({machine.cpu.why_not(feature) or 'hidden by the option disable'})"
+    return f"{feature} ({machine.cpu.why_not(feature) or 'disabled'})"
 
 
 def _failure(predicate: Predicate, facts: Mapping[str, Any]) -> str:

@@ -19,7 +19,9 @@ def show_on_stderr(level: int) -> None:
     logger.setLevel(level)
     if not logger.hasHandlers():
         handler = logging.StreamHandler()
-        handler.setFormatter(logging.Formatter("kernelpick %(levelname)s %(filename)s:%(lineno)d: %(message)s"))
+        handler.setFormatter(
+            logging.Formatter("kernelpick %(levelname)s %(filename)s:%(lineno)d: %(message)s")
+        )
         logger.addHandler(handler)
 
 

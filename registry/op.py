@@ -23,7 +23,9 @@ OPS: dict[str, "Op"] = {}
 # Serialises changes to any op's kernels. Calls need no lock, since they read an immutable tuple.
 _changing = threading.RLock()
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_changing.acquire, after_in_parent=_changing.release, after_in_child=_changing.release)
+    os.register_at_fork(
+        before=_changing.acquire, after_in_parent=_changing.release, after_in_child=_changing.release
+    )
 
 
 class Op(Dispatcher):
@@ -111,26 +113,41 @@ class Op(Dispatcher):
             others = self._others_than(name, replace=True)
             if len(others) == len(self._kernels):
                 added = [kernel.name for kernel in others if not kernel._built_in]
-                raise ValueError(f"{self.name} has no added kernel named {name!r}; {suggest(str(name), added)}")
+                raise ValueError(
+                    f"{self.name} has no added kernel named {name!r}; {suggest(str(name), added)}"
+                )
             self._kernels = others
         _native.forget_plans()
 
     def _add_python(
-        self, fields: dict[str, Any], function: Callable[..., Any], strided: bool, replace: bool, built_in: bool
+        self,
+        fields: dict[str, Any],
+        function: Callable[..., Any],
+        strided: bool,
+        replace: bool,
+        built_in: bool,
     ) -> None:
         target = PythonKernel(self._definition, fields["name"], function, strided)
-        kernel = Kernel(**fields, layout=None, built=True, _takes=target.takes, _target=target, _built_in=built_in)
+        kernel = Kernel(
+            **fields, layout=None, built=True, _takes=target.takes, _target=target, _built_in=built_in
+        )
         with _changing:
-            self._kernels = tuple(sorted([*self._others_than(kernel.name, replace), kernel], key=_listing_order))
+            self._kernels = tuple(
+                sorted([*self._others_than(kernel.name, replace), kernel], key=_listing_order)
+            )
         _native.forget_plans()
 
     def _others_than(self, name: str, replace: bool) -> tuple[Kernel, ...]:
         """The kernels that stay if `name` is taken over. Raises ValueError if it may not be."""
         for kernel in self._kernels:
             if kernel.name == name and kernel._built_in:
-                raise ValueError(f"the name {self.name}.{name} is taken by a built-in kernel, which must stay")
+                raise ValueError(
+                    f"the name {self.name}.{name} is taken by a built-in kernel, which must stay"
+                )
             if kernel.name == name and not replace:
-                raise ValueError(f"the name {self.name}.{name} is taken; pass replace=True to replace that kernel")
+                raise ValueError(
+                    f"the name {self.name}.{name} is taken; pass replace=True to replace that kernel"
+                )
         return tuple(kernel for kernel in self._kernels if kernel.name != name)
 
     def _route(self, machine: Machine, request: Request) -> Route:

@@ -65,5 +65,7 @@ def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     if not array.flags.writeable:
         raise ValueError("out is read-only")
     if array is not out and array.size and not np.may_share_memory(array, as_array("out", out)):
-        raise TypeError(f"out must be an array that can be written in place, but {type(out).__name__} gives a copy")
+        raise TypeError(
+            f"out must be an array that can be written in place, but {type(out).__name__} gives a copy"
+        )
     return array

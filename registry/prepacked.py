@@ -9,9 +9,10 @@ import numpy as np
 from kernelpick import hal
 from kernelpick.registry.arrays import native
 from kernelpick.registry.definition import Definition
-from kernelpick.registry.dispatch import Dispatcher, Route, find_kernel, machine_under, refusal
+from kernelpick.registry.dispatch import Dispatcher, Route, find_kernel, refusal
 from kernelpick.registry.errors import suggest
 from kernelpick.registry.kernel import Kernel
+from kernelpick.registry.machine import machine_under
 from kernelpick.registry.options import in_force
 from kernelpick.registry.parameters import is_default
 from kernelpick.registry.selection import Machine, Obstacle, Request, select
@@ -40,7 +41,9 @@ class Prepacked(Dispatcher):
             self._weights = PackedWeights(definition, packer._target.layout, constants)
 
         stand_ins = self._weights.stand_ins if self._weights else {}
-        self._constants = {name: _own_copy(value) for name, value in constants.items() if name not in stand_ins}
+        self._constants = {
+            name: _own_copy(value) for name, value in constants.items() if name not in stand_ins
+        }
         fixed = self._constants | stand_ins
         parameters = tuple(
             each._replace(fallback=fixed[each.name], fixed=True) if each.name in fixed else each
@@ -62,7 +65,9 @@ class Prepacked(Dispatcher):
     def _first_with_layout(self, machine: Machine) -> Kernel | None:
         """The best kernel that has a layout, and is sure to be right whatever the calls turn out to be."""
         eligible = select(self.kernels, machine, self._known).eligible if self._known.facts else []
-        return next((each for each in eligible if each.layout and each.when.names <= self._known.facts.keys()), None)
+        return next(
+            (each for each in eligible if each.layout and each.when.names <= self._known.facts.keys()), None
+        )
 
     def _route(self, machine: Machine, request: Request) -> Route:
         plain, weights = request._replace(favourite=self._favourite), self._weights
@@ -106,7 +111,9 @@ def _read_constants(op: Definition, given: Mapping[str, Any]) -> tuple[dict[str,
     if op.packing and constants.keys() >= set(op.packing.weights):
         constants = {name: op.defaults[name] for name in op.packing.shaping} | constants
         facts = {**op.packing.known_facts(**constants), "prepacked": True}
-    moved = [name for name, default in op.defaults.items() if not is_default(constants.get(name, default), default)]
+    moved = [
+        name for name, default in op.defaults.items() if not is_default(constants.get(name, default), default)
+    ]
     return constants, Request(facts, frozenset(moved))
 
 

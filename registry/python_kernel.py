@@ -28,8 +28,8 @@ class PythonKernel:
         except (TypeError, ValueError):  # as for pybind11's functions: it gets no optional arguments
             signature = None
         formals = signature.parameters if signature else {}
-        takes_all = any(formal.kind is _Formal.VAR_KEYWORD for formal in formals.values())
-        self.takes = frozenset(each for each in op.defaults if takes_all or each in formals)
+        # **keywords names nothing: a kernel that swallowed an argument would give a wrong result.
+        self.takes = frozenset(op.defaults.keys() & formals.keys())
 
         self._positional: list[int] = []
         self._keywords: dict[str, int] = {}
@@ -46,7 +46,9 @@ class PythonKernel:
                 signature.bind(*self._positional, **self._keywords)
             except TypeError as error:
                 wanted = ", ".join(op.slots)
-                raise TypeError(f"{self._label} does not fit the op's parameters ({wanted}): {error}") from None
+                raise TypeError(
+                    f"{self._label} does not fit the op's parameters ({wanted}): {error}"
+                ) from None
 
     def __call__(self, values: Values, plan: "Plan") -> Any:
         positional = [self._prepare(values[slot]) for slot in self._positional]

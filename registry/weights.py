@@ -8,8 +8,8 @@ import numpy as np
 from kernelpick import _native
 from kernelpick.registry.arrays import conform, stand_in
 from kernelpick.registry.definition import Definition, Values
-from kernelpick.registry.dispatch import threads_under
 from kernelpick.registry.log import logger
+from kernelpick.registry.machine import threads_under
 from kernelpick.registry.options import in_force
 
 

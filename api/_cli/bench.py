@@ -15,7 +15,9 @@ _ROUNDS, _SECONDS_A_ROUND = 5, 0.015
 
 def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
     parser = commands.add_parser("bench", help="time our ops beside NumPy")
-    parser.add_argument("shapes", nargs="*", metavar="MxKxN", help="the sizes of products; a standard set if none")
+    parser.add_argument(
+        "shapes", nargs="*", metavar="MxKxN", help="the sizes of products; a standard set if none"
+    )
     parser.add_argument("--op", choices=["matmul", "gemm"], default="matmul", help="default: matmul")
     parser.add_argument("--dtype", default="float32", help="float32 (default), float16 or bfloat16")
     parser.add_argument("--threads", type=int, help="for both sides; default: KERNELPICK_THREADS, or 1")
@@ -48,7 +50,11 @@ def _measure(op_name: str, sizes: tuple[int, ...], dtype: Any, threads: int) -> 
     packed = op.prepack(b=b)
     # NumPy has no fast product in half precision, so it gets the same numbers as float32.
     wide_a, wide_b = a.astype(np.float32, copy=False), b.astype(np.float32, copy=False)
-    contenders: list[Callable[[], Any]] = [lambda: np.matmul(wide_a, wide_b), lambda: op(a, b), lambda: packed(a)]
+    contenders: list[Callable[[], Any]] = [
+        lambda: np.matmul(wide_a, wide_b),
+        lambda: op(a, b),
+        lambda: packed(a),
+    ]
     with kp.trace() as calls:
         want, *results = (call() for call in contenders)
     error = max(float(np.abs(result - want).max() / np.abs(want).max()) for result in results)
@@ -118,9 +124,16 @@ def _bench(args: argparse.Namespace) -> int:
         if pool["user_api"] == "blas"
     )
     if args.json:
-        print_json({"cpu": kp.cpu().name, "threads": threads, "dtype": dtype.name, "blas": blas, "results": results})
+        print_json(
+            {"cpu": kp.cpu().name, "threads": threads, "dtype": dtype.name, "blas": blas, "results": results}
+        )
     else:
         title = f"{args.op} in {dtype.name} on {threads} thread{'s' * (threads > 1)}, beside NumPy in float32"
         headers = ["MxKxN", "kernel", "NumPy", "kernelpick", "speed-up", "prepacked"]
-        print_table(map(_row, results), headers=headers, title=title + (f" ({blas})" if blas else ""), numbers=range(2, 6))
+        print_table(
+            map(_row, results),
+            headers=headers,
+            title=title + (f" ({blas})" if blas else ""),
+            numbers=range(2, 6),
+        )
     return 0 if all(result["agrees"] for result in results) else 1

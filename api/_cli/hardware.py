@@ -29,7 +29,7 @@ def add_commands(commands: argparse._SubParsersAction[argparse.ArgumentParser]) 
 
     has = commands.add_parser("has", help="exit with 0 if every feature is usable, and 1 if not")
     has.add_argument("features", nargs="+", metavar="FEATURE")
-    has.add_argument("--cpu", metavar="FILE", help=_FILE_HELP)
+    add_cpu_option(has)
     has.add_argument("--json", action="store_true", help="print the answers as JSON")
     has.set_defaults(run=_run_has)
 
@@ -41,7 +41,11 @@ def add_commands(commands: argparse._SubParsersAction[argparse.ArgumentParser]) 
     common.set_defaults(run=_run_common)
 
 
-def _load(file: str | None) -> hal.Cpu:
+def add_cpu_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--cpu", metavar="FILE", help=_FILE_HELP)
+
+
+def read_cpu(file: str | None) -> hal.Cpu:
     if file is None:
         return hal.cpu()
     if file != "-":
@@ -92,7 +96,7 @@ def _disagreements(cpu: hal.Cpu) -> dict[str, str]:
 def _run_info(args: argparse.Namespace) -> int:
     if args.check and args.file is not None:
         raise ValueError("--check examines this machine, so it takes no FILE")
-    cpu = _load(args.file)
+    cpu = read_cpu(args.file)
     differences = _disagreements(cpu) if args.check else {}
     if args.json:
         check = {"check": {"passed": not differences, "reported_only_by": differences}} if args.check else {}
@@ -106,7 +110,7 @@ def _run_info(args: argparse.Namespace) -> int:
 
 def _run_has(args: argparse.Namespace) -> int:
     names = [canonical(name) for name in args.features]
-    cpu = _load(args.cpu)
+    cpu = read_cpu(args.cpu)
     reasons = {name: cpu.why_not(name) for name in names}
     if args.json:
         print_json({name: {"usable": reason is None, "reason": reason} for name, reason in reasons.items()})
@@ -118,7 +122,7 @@ def _run_has(args: argparse.Namespace) -> int:
 def _run_common(args: argparse.Namespace) -> int:
     if args.files.count("-") > 1:
         raise ValueError("standard input (-) can be read only once")
-    cpu = hal.common([_load(file) for file in args.files])
+    cpu = hal.common([read_cpu(file) for file in args.files])
     if args.json:
         print_json(json.loads(cpu.to_json()))
     else:

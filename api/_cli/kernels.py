@@ -53,8 +53,8 @@ def _find_ops(names: list[str]) -> list[Op]:
 
 
 def _list_kernels(args: argparse.Namespace) -> int:
-    from kernelpick.registry.dispatch import machine_under
     from kernelpick.registry.explanation import why_unable
+    from kernelpick.registry.machine import machine_under
     from kernelpick.registry.options import in_force
 
     machine = machine_under(in_force(), read_cpu(args.cpu) if args.cpu else None)
@@ -98,5 +98,7 @@ def _explain(args: argparse.Namespace) -> int:
     if args.json:
         print_json(asdict(explanation))
     else:
-        print_table(explanation._rows(), headers=["kernel", "verdict", "reason"], title=explanation._heading())
+        print_table(
+            explanation._rows(), headers=["kernel", "verdict", "reason"], title=explanation._heading()
+        )
     return 0 if explanation.chosen else 1

@@ -13,7 +13,11 @@ def harmless(text: str) -> str:
 
 
 def print_table(
-    rows: Iterable[Sequence[str]], *, headers: Sequence[str] = (), title: str = "", numbers: Sequence[int] = ()
+    rows: Iterable[Sequence[str]],
+    *,
+    headers: Sequence[str] = (),
+    title: str = "",
+    numbers: Sequence[int] = (),
 ) -> None:
     """`numbers` lists the columns that are set flush right."""
     from rich import box

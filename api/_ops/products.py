@@ -21,7 +21,9 @@ Dtype = np.dtype[Any]
 FACTS = ("m", "n", "k", "batch", "rows", "dtype", "a_dtype", "b_dtype", "trans_a", "trans_b", "prepacked")
 
 
-def check_matmul(a: Operand, b: Operand, *, bias: OptionalOperand = None, activation: str | None = None) -> Spec:
+def check_matmul(
+    a: Operand, b: Operand, *, bias: OptionalOperand = None, activation: str | None = None
+) -> Spec:
     """activation(a @ b + bias), with numpy.matmul's shapes and broadcasting.
 
     `bias` has one value for each column. `activation` is None, "relu", "relu6", "gelu", "gelu_tanh" or
@@ -38,13 +40,17 @@ def check_matmul(a: Operand, b: Operand, *, bias: OptionalOperand = None, activa
     down, k = a_shape[-2:-1], a_shape[-1]
     b_rows, across = (b_shape[-2], b_shape[-1:]) if len(b_shape) > 1 else (b_shape[0], ())
     if b_rows != k:
-        raise ValueError(f"a has the shape {a_shape} and b {b_shape}: expected b to have {k} rows, not {b_rows}")
+        raise ValueError(
+            f"a has the shape {a_shape} and b {b_shape}: expected b to have {k} rows, not {b_rows}"
+        )
     lead, b_lead = a_shape[:-2], b_shape[:-2]
     if b_lead and b_lead != lead:
         try:
             lead = np.broadcast_shapes(lead, b_lead)
         except ValueError:
-            raise ValueError(f"a has the shape {a_shape} and b {b_shape}: their batch axes do not broadcast") from None
+            raise ValueError(
+                f"a has the shape {a_shape} and b {b_shape}: their batch axes do not broadcast"
+            ) from None
     m, n, batch = prod(down), prod(across), prod(lead)
     if bias is not None and bias.shape not in ((n,), across):
         raise ValueError(f"bias has the shape {bias.shape}; expected {(n,)}")
@@ -83,7 +89,9 @@ def check_gemm(
             f"a has the shape {a.shape} and b {b.shape}, with trans_a={trans_a} and trans_b={trans_b}: "
             f"expected b to have {k} {'columns' if trans_b else 'rows'}, not {b_rows}"
         )
-    if c is not None and (c.ndim > 2 or any(x not in (1, y) for x, y in zip(c.shape[::-1], (n, m), strict=False))):
+    if c is not None and (
+        c.ndim > 2 or any(x not in (1, y) for x, y in zip(c.shape[::-1], (n, m), strict=False))
+    ):
         raise ValueError(f"c has the shape {c.shape}; expected one that broadcasts to {(m, n)}")
     dtype = _result_type(a, b, "c", c, fractional=alpha != 1 or beta != 1)
     return _spec((m, n), dtype, a, b, "c", c, m, n, k, 1, m, bool(trans_a), bool(trans_b))
@@ -193,7 +201,9 @@ def _matmul(a: Array, b: Array, bias: Array | None, activation: str | None) -> A
     return FORMULAS[activation](product if bias is None else product + bias.reshape(b.shape[1:][-1:]))
 
 
-def _gemm(a: Array, b: Array, c: Array | None, alpha: float, beta: float, trans_a: bool, trans_b: bool) -> Any:
+def _gemm(
+    a: Array, b: Array, c: Array | None, alpha: float, beta: float, trans_a: bool, trans_b: bool
+) -> Any:
     product = np.matmul(a.T if trans_a else a, b.T if trans_b else b)
     if alpha != 1:
         product = alpha * product
@@ -228,10 +238,14 @@ def _define(definition: Definition, by_numpy: Callable[..., Array]) -> Op:
 
 
 matmul = _define(
-    Definition("matmul", check_matmul, FACTS, matmul_reference, packing=Packing(("b",), (), _known_of_matmul)),
+    Definition(
+        "matmul", check_matmul, FACTS, matmul_reference, packing=Packing(("b",), (), _known_of_matmul)
+    ),
     matmul_by_numpy,
 )
 gemm = _define(
-    Definition("gemm", check_gemm, FACTS, gemm_reference, packing=Packing(("b",), ("trans_b",), _known_of_gemm)),
+    Definition(
+        "gemm", check_gemm, FACTS, gemm_reference, packing=Packing(("b",), ("trans_b",), _known_of_gemm)
+    ),
     gemm_by_numpy,
 )

@@ -7,6 +7,7 @@
 #include "kernelpick/kernel.h"
 #include "runtime/context.h"
 #include "runtime/memory.h"
+#include "runtime/probe.h"
 
 namespace kp::bindings {
 namespace {
@@ -79,10 +80,8 @@ void bind_kernels(py::module_& module) {
 
   module.def("set_log_level",
              [](int level) { __atomic_store_n(&runtime::services().log_level, level, __ATOMIC_RELAXED); });
-  module.def("set_caches", [](size_t l1_bytes, size_t l2_bytes) {
-    if (l1_bytes) runtime::services().l1_bytes = l1_bytes;
-    if (l2_bytes) runtime::services().l2_bytes = l2_bytes;
-  });
+  module.def("set_l2_bytes", [](size_t bytes) { runtime::services().l2_bytes = bytes; });
+  module.def("request_amx", runtime::request_amx);
 }
 
 }  // namespace kp::bindings

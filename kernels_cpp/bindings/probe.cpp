@@ -1,14 +1,13 @@
 #include "runtime/probe.h"
 
-#include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
-namespace py = pybind11;
-using namespace py::literals;
+#include "bindings/python.h"
 
 namespace kp::bindings {
 
 void bind_probe(py::module_& module) {
+  using namespace py::literals;
   using Keys = std::vector<std::string>;
   module.def(
       "probe",

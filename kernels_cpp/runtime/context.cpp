@@ -29,7 +29,6 @@ void fail(const char* message) {
 kp_host table = {
     .size = sizeof(kp_host),
     .log_level = KP_WARNING,
-    .l1_bytes = 32 << 10,
     .l2_bytes = 512 << 10,
     .log = log,
     .fail = fail,

@@ -184,4 +184,13 @@ std::optional<Probe> probe([[maybe_unused]] const std::vector<std::string>& numb
   return found;
 }
 
+bool request_amx() {
+#if defined(__linux__) && defined(__x86_64__)
+  constexpr int kRequestPermission = 0x1023, kTileData = 18;  // ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA
+  return syscall(SYS_arch_prctl, kRequestPermission, kTileData) == 0;
+#else
+  return false;
+#endif
+}
+
 }  // namespace kp::runtime

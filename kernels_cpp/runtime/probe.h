@@ -26,4 +26,8 @@ struct Probe {
 std::optional<Probe> probe(const std::vector<std::string>& number_keys,
                            const std::vector<std::string>& text_keys);
 
+// Asks the OS to let this process use AMX's tile registers, and returns whether it may. From then on,
+// signal stacks must be larger.
+bool request_amx();
+
 }  // namespace kp::runtime

@@ -84,7 +84,7 @@ typedef struct kp_kernel {
 typedef struct kp_host {
   size_t size;
   int log_level;
-  size_t l1_bytes, l2_bytes;  // data caches; typical sizes where the machine does not say
+  size_t l2_bytes;  // how much of the L2 cache a thread may count on
   void (*log)(kp_log_level level, const char* file, int line, const char* message);
   void (*fail)(const char* message);  // gives the reason for a KP_FAILED
   void (*parallel_for)(ptrdiff_t count, int threads, void (*task)(void*, ptrdiff_t), void* state);

@@ -5,8 +5,6 @@
 namespace kp::matmul {
 namespace {
 
-// Each layer reads and writes all the sums, so layers are deep wherever the memory of `b` allows.
-constexpr Index kDeep = 1024;
 constexpr Index kWidestTask = 4096;
 
 // Sums that spill from L1 into L2 cost less than cutting the rows of a streamed `b` short.
@@ -20,6 +18,11 @@ Index lines_in(size_t bytes, Index depth, Index unit) {
   return std::max<Index>(bytes / sizeof(float) / std::max<Index>(depth, 64) / unit, 1) * unit;
 }
 
+// Each layer reads and writes all the sums, so layers are deep: a panel's share fills an eighth of L2.
+Index deep(const Micro& micro) {
+  return std::min<Index>(host->l2_bytes / 8 / sizeof(float) / micro.panel, 1024);
+}
+
 // Bounds the copy of one layer of `b`.
 Index widest_copy(Index depth, const Micro& micro) {
   return std::min(lines_in(4 << 20, depth, micro.panel), kWidestTask);
@@ -27,7 +30,7 @@ Index widest_copy(Index depth, const Micro& micro) {
 
 // A band of `a` stays in L2 while the blocks of `b` pass by.
 Blocking for_packed(const Product& product, const Micro& micro) {
-  const Index depth = even_part(product.k, product.m <= 2 * micro.rows ? 4 * kDeep : kDeep, 16);
+  const Index depth = even_part(product.k, deep(micro) * (product.m <= micro.rows ? 4 : 1), 16);
   const Index width = lines_in(host->l2_bytes / 8, depth, micro.panel);
   const bool wide_tiles = product.m <= micro.rows / 2;
   return {.multiply = micro.tiles,
@@ -41,7 +44,8 @@ Blocking for_packed(const Product& product, const Micro& micro) {
 // A row-major `b` is quickest to copy in shallow, wide blocks. That matters less, the more rows use a copy.
 Blocking for_copies(const Product& product, const Micro& micro) {
   const bool by_rows = product.b.column_step == 1;
-  const Index depth = even_part(product.k, by_rows ? std::clamp<Index>(2 * product.m, 64, kDeep) : kDeep, 16);
+  const Index depth =
+      even_part(product.k, by_rows ? std::clamp<Index>(2 * product.m, 64, deep(micro)) : deep(micro), 16);
   return {.multiply = micro.tiles,
           .depth = depth,
           .height = lines_in(host->l2_bytes, depth, micro.rows),
@@ -52,7 +56,7 @@ Blocking for_copies(const Product& product, const Micro& micro) {
 
 Blocking for_small(const Product& product, const Micro& micro) {
   return {.multiply = micro.tiles,
-          .depth = even_part(product.k, kDeep, 16),
+          .depth = even_part(product.k, deep(micro), 16),
           .height = 16 * micro.rows,
           .width = 1024,
           .widest_task = 1024};
@@ -64,7 +68,7 @@ Blocking for_rows(const Product& product, const Micro& micro) {
   if (product.m <= kFewRows) {
     const Index width = kStreamedSums / product.m / micro.panel * micro.panel;
     return {.multiply = micro.stream,
-            .depth = even_part(product.k, kDeep, 16),
+            .depth = even_part(product.k, deep(micro), 16),
             .height = product.m,
             .width = width,
             .widest_task = width,
@@ -83,7 +87,7 @@ Blocking for_rows(const Product& product, const Micro& micro) {
 
 // Each block of `b` stays near while the rows of `a` pass by. Tiles are 3 or 4 columns wide.
 Blocking for_dots(const Product& product, const Micro& micro) {
-  const Index depth = even_part(product.k, 4 * kDeep, 64);
+  const Index depth = even_part(product.k, 4096, 64);
   const bool in_place = !product.packed && product.b.row_step == 1;
   const Index width =
       in_place && product.m <= kFewRows ? kWidestTask : lines_in(host->l2_bytes / 8, depth, 12);

@@ -1,0 +1,40 @@
+import itertools
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import kernelpick as kp
+
+settings.register_profile(
+    "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+_numbers = itertools.count()
+
+
+@pytest.fixture
+def register():
+    """Registers kernels, and removes them after the test."""
+    added = set()
+
+    def add(op, function, name="mine", **fields):
+        op.register(name=name, **fields)(function)
+        added.add((op, name))
+
+    yield add
+    for op, name in added:
+        if any(kernel.name == name for kernel in op.kernels):
+            op.unregister(name)
+
+
+@pytest.fixture
+def define():
+    """Defines ops under fresh names."""
+    return lambda check, **fields: kp.define_op(f"tests.op{next(_numbers)}", check, **fields)
+
+
+@pytest.fixture
+def configure():
+    yield kp.configure
+    kp.configure(disable=None, exclude=None, threads=None, mode=None)

@@ -1,0 +1,107 @@
+"""The commands `kernels`, `explain` and `bench`."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from support import KERNELS, normal
+
+import kernelpick as kp
+from kernelpick._cli import main
+
+
+@pytest.fixture
+def run(capsys):
+    def run(line, *more):
+        return main([*line.split(), *map(str, more)]), *capsys.readouterr()
+
+    return run
+
+
+def test_kernels(run):
+    status, text, _ = run("kernels matmul --json")
+    listed = json.loads(text)
+    assert (status, [each["name"] for each in listed]) == (0, [kernel.name for kernel in kp.matmul.kernels])
+    assert {each["name"] for each in listed if each["runs"]} == {*KERNELS, "numpy"}
+    assert all(word in run("kernels")[1] for word in ["matmul", "gemm", "avx512_rows", "portable"])
+
+
+@pytest.mark.parametrize(
+    ("line", "facts"),
+    [
+        ("matmul 1x576 576x1536", {"m": 1, "k": 576, "n": 1536, "dtype": "float32", "prepacked": False}),
+        ("matmul 2x3x4:bf16", {"m": 2, "k": 3, "n": 4, "dtype": "bfloat16"}),
+        (
+            "matmul 5x2x8 3x8.T:float16 bias=3 activation=gelu",
+            {"batch": 5, "trans_b": True, "b_dtype": "float16"},
+        ),
+        (
+            "gemm 8x64 b=32x64 trans_b=true alpha=-0.5 --prepack",
+            {"n": 32, "trans_b": True, "prepacked": True},
+        ),
+    ],
+)
+def test_explain_reads_the_short_form(run, line, facts):
+    status, text, _ = run(f"explain {line} --json")
+    assert status == 0
+    assert facts.items() <= json.loads(text)["facts"].items()
+
+
+def test_explain_agrees_with_the_library_here_and_elsewhere(run, tmp_path):
+    assert f"-> {kp.matmul.explain(normal(1, 99), normal(99, 99)).chosen}" in run("explain matmul 1x99x99")[1]
+    (tmp_path / "old cpu.txt").write_text("flags : lm sse sse2\n")
+    explanation = json.loads(run("explain matmul 99x99x99 --json --cpu", tmp_path / "old cpu.txt")[1])
+    assert explanation["chosen"] == "portable"
+    assert {"name": "avx2", "eligible": False, "reason": "needs avx2 (absent)"} in explanation["candidates"]
+    assert run("explain matmul 2x2x2 kernel=numpy")[0] == 1
+
+
+def test_names_are_shown_as_text(run, register):
+    register(kp.matmul, np.dot, name="[red]x[/]", when="dtype != '\x1b[2J'")
+    for line in ("kernels", "explain matmul 2x2x2"):
+        assert "[red]x[/]" in run(line)[1]
+        assert "\x1b" not in run(line)[1]
+
+
+def test_bench_times_and_checks(run, register):
+    status, text, _ = run("bench 5x6x7 --op gemm --dtype f16 --json")
+    (result,) = json.loads(text)["results"]
+    assert (status, result["m"], result["k"], result["n"], result["agrees"]) == (0, 5, 6, 7, True)
+    assert result["ratio"] == pytest.approx(result["numpy_seconds"] / result["seconds"])
+    register(kp.matmul, lambda a, b: 0 * a @ b)
+    status, text, _ = run("bench 5x6x7")
+    assert (status, "mine WRONG" in text) == (1, True)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("", "COMMAND"),
+        ("explian", "invalid choice"),
+        ("kernels matmull", "did you mean 'matmul'"),
+        ("explain matmul 2x3 4x5", "expected b to have 3 rows"),
+        ("explain matmul 2by3 3x5", "no shape"),
+        ("explain matmul 2x3:float33 3x5", "no numeric type"),
+        ("explain matmul 2x3", "missing the argument 'b'"),
+        ("explain matmul 2x3 3x5 5", "at most 2"),
+        ("explain matmul 2x3 3x5 b=3x5", "twice"),
+        ("explain matmul 2x3 3x5 kernel=fast", "no kernel named"),
+        ("explain matmul 2x3 3x5 --cpu missing.txt", "missing.txt"),
+        ("bench 4x4", "three sizes"),
+        ("bench --threads 0", "from 1 to"),
+        ("bench --dtype int8", "--dtype"),
+    ],
+)
+def test_a_mistake_gives_one_line_and_status_2(run, line, message):
+    status, text, errors = run(line)
+    assert (status, text, errors.count("\n")) == (2, "", 1)
+    assert message in errors
+
+
+def test_as_a_module():
+    result = subprocess.run(
+        [sys.executable, "-m", "kernelpick", "info", "--json"], capture_output=True, check=True
+    )
+    assert kp.hal.parse(result.stdout) == kp.cpu()
