@@ -64,7 +64,8 @@ def why_unable(kernel: Kernel, machine: Machine) -> str | None:
         case Obstacle.NEEDS:
             clause, names = kernel.needs.failure(machine.features(kernel.needs.names))
             states = ", ".join(_state_of(name, machine) for name in names)
-            return f"needs {states}" if clause == f"{names[0]} is false" else f"needs: {clause}: {states}"
+            is_one_feature = clause.removesuffix(" is false").isidentifier()
+            return f"needs {states}" if is_one_feature else f"needs: {clause}: {states}"
         case Obstacle.EXCLUDED:
             return f"excluded by {machine.glob_against(kernel)!r}"
     return None

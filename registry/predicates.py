@@ -51,7 +51,7 @@ class Predicate(str):
         predicate = cls(text)
         predicate.names = frozenset(_names_in(tree))
         clauses = tree.values if isinstance(tree, ast.BoolOp) and isinstance(tree.op, ast.And) else [tree]
-        texts = [ast.unparse(clause) for clause in clauses]
+        texts = [_quote(text, clause) for clause in clauses]
         for node in list(ast.walk(tree)):
             if isinstance(node, ast.BinOp):
                 # Text has no unary plus, so `dtype * n` fails instead of filling the memory.
@@ -83,6 +83,16 @@ class Predicate(str):
         return str, (str(self),)
 
 
+def _one_line(text: str) -> str:
+    return " ".join(text.splitlines()).strip() or "True"
+
+
+def _quote(text: str, clause: ast.expr) -> str:
+    """The clause in its author's words, fit to go before "is false"."""
+    words = ast.get_source_segment(_one_line(text), clause)
+    return f"({words})" if isinstance(clause, ast.BoolOp) else str(words)
+
+
 def _parse(field: str, text: str) -> ast.expr:
     if not isinstance(text, str):
         raise TypeError(f"{field} must be a string, not {type(text).__name__}")
@@ -92,7 +102,7 @@ def _parse(field: str, text: str) -> ast.expr:
         if max(accumulate((char in "([{") - (char in ")]}") for char in text), default=0) > MAX_DEPTH:
             raise RecursionError
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(" ".join(text.splitlines()).strip() or "True", mode="eval").body
+            tree = ast.parse(_one_line(text), mode="eval").body
         _check(tree, depth=0)
     except SyntaxError as error:
         raise ValueError(f"{field}={text!r} is not an expression: {error.msg}") from None

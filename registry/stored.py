@@ -35,7 +35,7 @@ def reduce_prepacked(op: Definition, constants: dict[str, Any]) -> tuple[Any, ..
 def load_prepacked(version: int, *contents: Any) -> Prepacked:
     if version != VERSION:
         raise ValueError(
-            f"this prepacked op is stored in version {version!r}, and this kernelpick reads only version {VERSION}"
+            f"the prepacked op is stored in version {version!r}; this kernelpick reads version {VERSION}"
         )
     op, constants = contents
     return Prepacked(op, constants)

@@ -26,9 +26,9 @@ def counted(define):
 def test_each_signature_is_checked_once(counted):
     op, seen = counted
     values = [
-        None, False, True, 0, 1, 1.0, -0.0, 0.0, "", "1", "\u0131", "1\0", (), (1,), (1.0,), ((1,),), (1, ()), F32(1),
-        F32(2), np.int32(1), A, A.T, A[:2], A[0], A.reshape(1, 4, 4), A.view(np.int32), A.astype(">f4"),
-        A.astype(np.float16), A.astype(bfloat16),
+        None, False, True, 0, 1, 1.0, -0.0, 0.0, "", "1", "\u0131", "1\0", (), (1,), (1.0,), ((1,),),
+        (1, ()), F32(1), F32(2), np.int32(1), A, A.T, A[:2], A[0], A.reshape(1, 4, 4), A.view(np.int32),
+        A.astype(">f4"), A.astype(np.float16), A.astype(bfloat16),
     ]  # fmt: skip
     for value in [*values, *values, normal(4, 4, seed=1)]:
         op(value)

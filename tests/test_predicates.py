@@ -25,7 +25,7 @@ def candidate(cpu=None):
         ("prepacked is False", None),
         ("not " * 32 + "m", None),
         ("k == 8 and m == 1 and n == 0", "when: m == 1 is false (m=2)"),
-        ("m == 1 or n < m", "when: m == 1 or n < m is false (m=2, n=6)"),
+        ("m == 1 or n < m", "when: (m == 1 or n < m) is false (m=2, n=6)"),
         ("False", "when: False is false"),
         ("k % (m - 2) == 0", "raised ZeroDivisionError"),
         ("dtype * 99999999999 == 1", "raised TypeError"),

@@ -79,7 +79,10 @@ def test_exit_while_a_daemon_thread_is_in_a_call():
     check("""
         import threading
         kp.matmul(big, big)
-        threading.Thread(target=lambda: [kp.matmul(big[:50], big) is None for _ in iter(int, 1)], daemon=True).start()
+        def keep_busy():
+            while True:
+                kp.matmul(big[:50], big)
+        threading.Thread(target=keep_busy, daemon=True).start()
         time.sleep(0.05)
     """)
 

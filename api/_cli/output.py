@@ -31,7 +31,7 @@ def print_table(
         table.add_column(Text(header), justify="right" if place in numbers else "left", overflow="fold")
     for row in cells:
         table.add_row(*row)
-    console = Console(width=None if sys.stdout.isatty() else 120)
+    console = Console(width=None if sys.stdout.isatty() else 160)
     with console.capture() as captured:
         if title:
             console.print(Text(harmless(title), style="bold"))

@@ -26,9 +26,10 @@ kp_status run(const kp_call& call) {
 constexpr char kTypes[] = "b_dtype in ('float32', 'float16', 'bfloat16') and a_dtype in ('float32', b_dtype)";
 
 // Where each path is the fastest.
-constexpr char kPreferRows[] = "rows <= 16 and not trans_b or n == 1 and trans_a";
+constexpr char kPreferRows[] = "(rows <= 16 and not trans_b) or (n == 1 and trans_a)";
 constexpr char kPreferDots[] =
-    "trans_b and rows <= 24 and k >= 16 * rows or not trans_a and n <= 6 and k >= 16 * n";
+    "(trans_b and not prepacked and rows <= 24 and k >= 16 * rows) or (n <= 6 and k >= 16 * n and not "
+    "trans_a)";
 constexpr char kPreferSmall[] = "k * n <= 4096 and not trans_b and (n > 6 or rows * k <= 256)";
 
 }  // namespace kp::matmul
