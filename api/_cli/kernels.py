@@ -59,7 +59,7 @@ def _list_kernels(args: argparse.Namespace) -> int:
 
     machine = machine_under(in_force(), read_cpu(args.cpu) if args.cpu else None)
     fields = ("op", "name", "needs", "when", "prefer", "priority", "layout", "built")
-    listed = [
+    listed: list[dict[str, Any]] = [
         {field: getattr(kernel, field) for field in fields} | {"runs": not reason, "reason": reason}
         for op in _find_ops(args.ops)
         for kernel in op.kernels

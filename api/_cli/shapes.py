@@ -24,11 +24,10 @@ def read_sizes(text: str) -> tuple[int, ...]:
 
 def read_dtype(text: str) -> np.dtype[Any]:
     name = _SHORT_NAMES.get(text, text)
-    if name == "bfloat16":
-        return np.dtype(ml_dtypes.bfloat16)
-    if name not in np.sctypeDict or np.dtype(name).kind not in "biufc":
+    scalar: type | None = ml_dtypes.bfloat16 if name == "bfloat16" else np.sctypeDict.get(name)
+    if scalar is None or (name != "bfloat16" and np.dtype(scalar).kind not in "biufc"):
         raise ValueError(f"{text!r} is no numeric type; try float32, float16 or bfloat16")
-    return np.dtype(name)
+    return np.dtype(scalar)
 
 
 def read_array(text: str) -> Array:
