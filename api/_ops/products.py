@@ -1,22 +1,20 @@
-"""matmul and gemm: their checks, their formulas, and the kernel for the types that are NumPy's to do."""
+"""matmul and gemm: their checks and facts."""
 
 from collections.abc import Callable
-from functools import lru_cache
 from math import prod
 from typing import Any
 
 import numpy as np
 
-from kernelpick._ops.activations import FORMULAS, KEEP_INTEGERS, check_activation
-from kernelpick._ops.floats import FLOAT32, KERNEL_FLOATS, is_float, name_of, require_float, widest
-from kernelpick.registry.arrays import Array, native, stand_in
+from kernelpick._ops import product_formulas as formulas
+from kernelpick._ops.activations import check_activation
+from kernelpick._ops.floats import FLOAT32, KERNEL_FLOATS, name_of
+from kernelpick.registry.arrays import Array, stand_in
 from kernelpick.registry.definition import Definition, Packing
 from kernelpick.registry.kernel import check_fields
 from kernelpick.registry.op import Op, add_op
 from kernelpick.registry.parameters import Data, Operand, OptionalOperand
 from kernelpick.registry.spec import Spec
-
-Dtype = np.dtype[Any]
 
 FACTS = ("m", "n", "k", "batch", "rows", "dtype", "a_dtype", "b_dtype", "trans_a", "trans_b", "prepacked")
 
@@ -56,11 +54,11 @@ def check_matmul(
         raise ValueError(f"bias has the shape {bias.shape}; expected {(n,)}")
     check_activation(activation)
 
-    dtype = _result_type(a, b, "bias", bias, fractional=activation not in KEEP_INTEGERS)
-    if activation is not None and dtype.kind in "cO":
-        raise TypeError(f"activation needs real numbers, but the product is {dtype}")
+    shape, dtype = lead + down + across, formulas.matmul_type(a, b, bias, activation)
     rows = m * batch if prod(b_lead) == 1 else m
-    return _spec(lead + down + across, dtype, a, b, "bias", bias, m, n, k, batch, rows, False, False)
+    trans_a, trans_b = _is_transposed(a), _is_transposed(b)
+    spec = _spec(shape, dtype, a, b, m=m, n=n, k=k, batch=batch, rows=rows, trans_a=trans_a, trans_b=trans_b)
+    return _with_float32(spec, "bias", bias)
 
 
 def check_gemm(
@@ -93,8 +91,10 @@ def check_gemm(
         c.ndim > 2 or any(x not in (1, y) for x, y in zip(c.shape[::-1], (n, m), strict=False))
     ):
         raise ValueError(f"c has the shape {c.shape}; expected one that broadcasts to {(m, n)}")
-    dtype = _result_type(a, b, "c", c, fractional=alpha != 1 or beta != 1)
-    return _spec((m, n), dtype, a, b, "c", c, m, n, k, 1, m, bool(trans_a), bool(trans_b))
+    dtype = formulas.gemm_type(a, b, c, alpha, beta)
+    trans_a, trans_b = bool(trans_a) or _is_transposed(a), bool(trans_b) or _is_transposed(b)
+    spec = _spec((m, n), dtype, a, b, m=m, n=n, k=k, batch=1, rows=m, trans_a=trans_a, trans_b=trans_b)
+    return _with_float32(spec, "c", c)
 
 
 def _matrix_shape(name: str, matrix: Array, transposed: object) -> tuple[int, ...]:
@@ -107,30 +107,6 @@ def _matrix_shape(name: str, matrix: Array, transposed: object) -> tuple[int, ..
     return matrix.shape[::-1] if transposed else matrix.shape
 
 
-@lru_cache(maxsize=256)
-def _product_type(a: Dtype, b: Dtype) -> Dtype:
-    if name_of(b) in KERNEL_FLOATS and name_of(a) in ("float32", name_of(b)):
-        return native(a)
-    try:
-        return np.matmul.resolve_dtypes((a, b, None))[2]
-    except TypeError:
-        raise TypeError(f"a is {a} and b is {b}; expected numbers that NumPy can multiply") from None
-
-
-def _result_type(a: Array, b: Array, addend_name: str, addend: Array | None, fractional: bool) -> Dtype:
-    """A product of floats keeps its type. Any other is promoted by what follows it, as in NumPy."""
-    dtype = _product_type(a.dtype, b.dtype)
-    if is_float(dtype):
-        if addend is not None:
-            require_float(addend_name, addend)
-        return dtype
-    if addend is not None:
-        if addend.dtype.kind not in "biufcO":
-            raise TypeError(f"{addend_name} is {addend.dtype}; expected a type that NumPy adds to {dtype}")
-        dtype = np.promote_types(dtype, addend.dtype)
-    return np.result_type(dtype, 1.0) if fractional else dtype
-
-
 def _is_transposed(array: Array) -> bool:
     """Whether the memory runs down the columns."""
     if array.ndim < 2 or array.shape[-1] == 1 or array.shape[-2] == 1:
@@ -138,42 +114,18 @@ def _is_transposed(array: Array) -> bool:
     return 0 < abs(array.strides[-2]) < abs(array.strides[-1])
 
 
-def _spec(
-    shape: tuple[int, ...],
-    dtype: Dtype,
-    a: Array,
-    b: Array,
-    addend_name: str,
-    addend: Array | None,
-    m: int,
-    n: int,
-    k: int,
-    batch: int,
-    rows: int,
-    trans_a: bool,
-    trans_b: bool,
-) -> Spec:
-    name, a_name = name_of(dtype), name_of(a.dtype)
-    spec = Spec(
-        shape,
-        dtype,
-        m=m,
-        n=n,
-        k=k,
-        batch=batch,
-        rows=rows,
-        dtype=name,
-        a_dtype=a_name,
-        b_dtype=name_of(b.dtype),
-        trans_a=trans_a or _is_transposed(a),
-        trans_b=trans_b or _is_transposed(b),
-        prepacked=False,
-    )
-    # So that `dtype` and `b_dtype` tell a C++ kernel the type of everything that it reads.
-    if a_name != name:
-        spec._casts["a"] = dtype
-    if addend is not None and name in KERNEL_FLOATS and addend.dtype != FLOAT32:
-        spec._casts[addend_name] = FLOAT32
+def _spec(shape: tuple[int, ...], dtype: np.dtype[Any], a: Array, b: Array, **facts: Any) -> Spec:
+    facts.update(dtype=name_of(dtype), a_dtype=name_of(a.dtype), b_dtype=name_of(b.dtype), prepacked=False)
+    spec = Spec(shape, dtype, **facts)
+    if facts["a_dtype"] != facts["dtype"]:
+        spec._casts["a"] = dtype  # so that `dtype` and `b_dtype` are all that a C++ kernel must ask for
+    return spec
+
+
+def _with_float32(spec: Spec, name: str, addend: Array | None) -> Spec:
+    """C++ kernels add in float32, whatever type the addend came in."""
+    if addend is not None and addend.dtype != FLOAT32 and spec.facts["dtype"] in KERNEL_FLOATS:
+        spec._casts[name] = FLOAT32
     return spec
 
 
@@ -196,40 +148,14 @@ def _known_of_gemm(b: Array, a: Array | None = None, **others: Any) -> dict[str,
     return _known_facts(check_gemm(a, b, **others))
 
 
-def _matmul(a: Array, b: Array, bias: Array | None, activation: str | None) -> Any:
-    product = np.asarray(np.matmul(a, b))
-    return FORMULAS[activation](product if bias is None else product + bias.reshape(b.shape[1:][-1:]))
-
-
-def _gemm(
-    a: Array, b: Array, c: Array | None, alpha: float, beta: float, trans_a: bool, trans_b: bool
-) -> Any:
-    product = np.matmul(a.T if trans_a else a, b.T if trans_b else b)
-    if alpha != 1:
-        product = alpha * product
-    return product if c is None or beta == 0 else product + (c if beta == 1 else beta * c)
-
-
-def matmul_reference(a: Array, b: Array, *, bias: Array | None, activation: str | None) -> Array:
-    return np.asarray(_matmul(widest(a), widest(b), None if bias is None else widest(bias), activation))
-
-
-def gemm_reference(a: Array, b: Array, c: Array | None, **keywords: Any) -> Array:
-    return np.asarray(_gemm(widest(a), widest(b), None if c is None else widest(c), **keywords))
-
-
-def matmul_by_numpy(a: Array, b: Array, *, bias: Array | None, activation: str | None) -> Array:
-    dtype = _result_type(a, b, "bias", bias, fractional=activation not in KEEP_INTEGERS)
-    result = _matmul(a, b, bias, None)
-    return np.asarray(FORMULAS[activation](np.asarray(result, dtype)), dtype)
-
-
-def gemm_by_numpy(a: Array, b: Array, c: Array | None, *, alpha: float, beta: float, **flags: bool) -> Array:
-    dtype = _result_type(a, b, "c", c, fractional=alpha != 1 or beta != 1)
-    return np.asarray(_gemm(a, b, c, alpha, beta, **flags), dtype)
-
-
-def _define(definition: Definition, by_numpy: Callable[..., Array]) -> Op:
+def _define(
+    name: str,
+    check: Callable[..., Spec],
+    reference: Callable[..., Array],
+    by_numpy: Callable[..., Array],
+    packing: Packing,
+) -> Op:
+    definition = Definition(name, check, FACTS, reference, packing=packing)
     op = add_op(definition)
     other_types = f"b_dtype not in {KERNEL_FLOATS} or a_dtype not in ('float32', b_dtype)"
     fields = check_fields(definition, "numpy", needs="", when=other_types, prefer="", priority=0)
@@ -238,14 +164,16 @@ def _define(definition: Definition, by_numpy: Callable[..., Array]) -> Op:
 
 
 matmul = _define(
-    Definition(
-        "matmul", check_matmul, FACTS, matmul_reference, packing=Packing(("b",), (), _known_of_matmul)
-    ),
-    matmul_by_numpy,
+    "matmul",
+    check_matmul,
+    formulas.matmul_reference,
+    formulas.matmul_by_numpy,
+    Packing(("b",), (), _known_of_matmul),
 )
 gemm = _define(
-    Definition(
-        "gemm", check_gemm, FACTS, gemm_reference, packing=Packing(("b",), ("trans_b",), _known_of_gemm)
-    ),
-    gemm_by_numpy,
+    "gemm",
+    check_gemm,
+    formulas.gemm_reference,
+    formulas.gemm_by_numpy,
+    Packing(("b",), ("trans_b",), _known_of_gemm),
 )
