@@ -22,6 +22,7 @@ _REPLACEMENTS = {
 }
 # Here and in the readers, repeats are possessive: nothing backtracks, so the time is linear.
 _TERMINAL_CODES = re.compile(r"\x1b(?:\[[0-?]*+[ -/]*+[@-~]|\][^\x07\x1b\n]*+(?:\x07|\x1b\\)?|\(B)")
+_CODE_TAGS = re.compile(r"</?(?:pre|code)\b[^<>\n]{0,200}+>|\[/?code\]", re.IGNORECASE)
 _QUOTE_MARKS = re.compile(r"\n(?:[ \t]*+>)++")
 
 
@@ -52,4 +53,4 @@ def clean(dump: str | bytes) -> str:
         text = text.replace(old, new)
     if text.strip().count("\n") > _MOST_LINES:
         raise ValueError(f"this is not a CPU dump: it has over {_MOST_LINES:,} lines")
-    return _QUOTE_MARKS.sub("\n", _TERMINAL_CODES.sub("", text))
+    return _QUOTE_MARKS.sub("\n", _CODE_TAGS.sub("\n", _TERMINAL_CODES.sub("", text)))

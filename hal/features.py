@@ -51,6 +51,8 @@ avx_ifma            7.1.eax.23        ymm   -                  avx2             
 avx_ne_convert      7.1.edx.5         ymm   -                  avx2                  -
 avx512f             7.0.ebx.16        zmm   avx512f            avx2,fma,f16c         avx512
 avx512cd            7.0.ebx.28        zmm   avx512cd           avx512f               -
+avx512er            7.0.ebx.27        zmm   -                  avx512f               -
+avx512pf            7.0.ebx.26        zmm   -                  avx512f               -
 avx512dq            7.0.ebx.17        zmm   avx512dq           avx512f               -
 avx512bw            7.0.ebx.30        zmm   avx512bw           avx512f               -
 avx512vl            7.0.ebx.31        zmm   avx512vl           avx512f               -
@@ -96,6 +98,7 @@ lse2        1.25 62      FEAT_LSE2                    -            lse          
 rcpc        1.15 45      FEAT_LRCPC                   rcpc         -                lrcpc
 rcpc2       1.26 -       FEAT_LRCPC2                  -            rcpc             ilrcpc,lrcpc2
 mops        2.43 -       -                            -            -                -
+mte         2.18 -       -                            -            -                -
 cssc        2.34 -       FEAT_CSSC                    -            -                -
 rdm         1.12 -       FEAT_RDM                     -            neon             asimdrdm,rdma
 jscvt       1.13 44      FEAT_JSCVT                   -            neon             -

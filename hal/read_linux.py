@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from itertools import islice
+from itertools import islice, takewhile
 
 from kernelpick.hal.arm import EXYNOS_M3, with_core_ids
 from kernelpick.hal.features import lookup, table_for
@@ -27,6 +27,7 @@ _ANY_FIELD = re.compile(r"\n[ \t]*+\w[\w ()-]{0,40}+[ \t]*+:")
 _WORDS = re.compile(r"[\w\s-]*+", re.ASCII)
 _CACHE_SIZE = re.compile(r"(\d{1,9})(?:([KM])|(\.\d{1,2})? ([KMG])iB \((\d{1,5}) instances?\))")
 _MOST_FIELDS = 200_000  # Linux supports 8,192 CPUs
+_WIDEST_MARGIN = 250
 _LONGEST_LIST = 20_000  # characters; the longest real ones have about 2,000
 
 # The first match decides.
@@ -42,6 +43,27 @@ _ARCHES_BY_WORD = {
 _CLOSING_WORDS = {"flush_l1d", "arch_capabilities"}
 
 
+def _continuing_last_field(field: re.Match[str], lines: list[re.Match[str]]) -> list[re.Match[str]]:
+    """What follows a dump may be prose, so it takes a hanging indent or an even right margin to go on."""
+    hanging = list(takewhile(lambda line: len(line[1]) > len(field[1]), lines))
+    if hanging or not lines:
+        return hanging
+    widths = [len(line[0].rstrip()) for line in (field, *lines)]
+    margin = max(widths)
+    # A line is full if the next word would not have fitted. The first may hold a tab.
+    full = (width + 8 + len(line[2].split()[0]) >= margin for width, line in zip(widths, lines, strict=False))
+    count = len(list(takewhile(bool, full))) if margin <= _WIDEST_MARGIN else 0
+    if count > 1:
+        return lines[:count]
+    words = lines[0][2].split()
+    if 2 * sum(map(bool, map(lookup, words))) >= len(words) or (count and len(words) > 8):
+        raise ValueError(
+            f"cannot tell whether the flags go on in the line {lines[0][2][:40]!r}: "
+            "indent it if they do, or put an empty line before it"
+        )
+    return []
+
+
 def _unwrap(text: str, field: re.Match[str]) -> tuple[str, int]:
     """A list of flags with the lines that it was wrapped onto, and where it ends."""
     lines, end = [], field.end()
@@ -51,9 +73,7 @@ def _unwrap(text: str, field: re.Match[str]) -> tuple[str, int]:
         if end - field.end() > _LONGEST_LIST:
             break
     if not _ANY_FIELD.match(text, end):
-        # What follows the dump may be prose, so only a hanging indent continues the last field.
-        hanging = next((n for n, line in enumerate(lines) if len(line[1]) <= len(field[1])), len(lines))
-        lines = lines[:hanging]
+        lines = _continuing_last_field(field, lines)
     joined = field[3].strip()
     for line in lines:
         # lscpu breaks lines inside words too, and "fma" with "4" is not "fma".

@@ -7,6 +7,7 @@ from kernelpick.hal.features import lookup
 from kernelpick.hal.model import Cpu
 
 _ENTRY = re.compile(r"\n[ \t]*+((?:hw|machdep\.cpu|kern|sysctl)\.[\w.]*+)[ \t]*+(?:[:=]([^\n]*+)|\Z)")
+_WRAPPED_LIST = re.compile(r"(?:\n[ \t]*+[A-Z0-9x][A-Z0-9x_. \t-]*+(?=\n|\Z))*+")  # x as in x2APIC
 _NUMBER_KEYS = frozenset(macos.NUMBER_KEYS)
 _MOST_KEYS = 100_000
 _WORDS = re.compile(r"[\w.\s-]*+", re.ASCII)
@@ -24,6 +25,8 @@ def read_sysctl(text: str) -> Cpu | None:
         if entry[2] is None or (is_option and not value):
             raise ValueError(f"the sysctl dump is cut short: {key[:80]} has no value")
         is_list = key in macos.WORD_LISTS
+        if is_list and (rest := _WRAPPED_LIST.match(text, entry.end())):
+            value = " ".join((value + rest[0]).split())
         if (is_option and not value.lstrip("-").isdecimal()) or (is_list and not _WORDS.fullmatch(value)):
             raise ValueError(f"the sysctl dump is damaged: {key[:80]} is {value[:40]!r}")
         if values.setdefault(key, value) != value and (is_option or is_list):

@@ -26,6 +26,10 @@ def is_viewable(value: object) -> bool:
 def as_array(name: str, value: Any) -> Array:
     """`value` as a plain ndarray, with no copy if it can be viewed."""
     if isinstance(value, np.ndarray):
+        if hasattr(type(value), "mask") and np.ma.is_masked(value):
+            raise ValueError(
+                f"{name} has masked elements, which would count as numbers; pass {name}.filled(0)"
+            )
         return np.asarray(value)
     if str(getattr(value, "dtype", "")) == "torch.bfloat16":
         raise TypeError(

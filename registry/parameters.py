@@ -19,7 +19,7 @@ class Role(IntEnum):
 
     ANY = 0  # an array if it looks like one, and otherwise a value that is part of the plan's key
     ARRAY = 1  # always an array
-    DATA = 2  # any real number; the check may ask only whether it is at its default
+    DATA = 2  # any real number; the check may ask only whether it is zero, or at its default
 
 
 # Annotations for a check's parameters.

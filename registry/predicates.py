@@ -83,14 +83,16 @@ class Predicate(str):
         return str, (str(self),)
 
 
-def _one_line(text: str) -> str:
-    return " ".join(text.splitlines()).strip() or "True"
+def _source(text: str) -> str:
+    """Brackets let an expression run over several lines, comments and all."""
+    text = text.strip() or "True"
+    return f"({text}\n)" if "\n" in text or "\r" in text else text
 
 
 def _quote(text: str, clause: ast.expr) -> str:
     """The clause in its author's words, fit to go before "is false"."""
-    words = ast.get_source_segment(_one_line(text), clause)
-    return f"({words})" if isinstance(clause, ast.BoolOp) else str(words)
+    words = " ".join(str(ast.get_source_segment(_source(text), clause)).split())
+    return f"({words})" if isinstance(clause, ast.BoolOp) else words
 
 
 def _parse(field: str, text: str) -> ast.expr:
@@ -102,7 +104,7 @@ def _parse(field: str, text: str) -> ast.expr:
         if max(accumulate((char in "([{") - (char in ")]}") for char in text), default=0) > MAX_DEPTH:
             raise RecursionError
         with warnings.catch_warnings(action="ignore"):
-            tree = ast.parse(_one_line(text), mode="eval").body
+            tree = ast.parse(_source(text), mode="eval").body
         _check(tree, depth=0)
     except SyntaxError as error:
         raise ValueError(f"{field}={text!r} is not an expression: {error.msg}") from None
@@ -139,7 +141,10 @@ def _operands(node: ast.expr) -> list[ast.expr]:
             for comparison, right in zip(node.ops, node.comparators, strict=True):
                 if isinstance(comparison, ast.Is | ast.IsNot) and not _is_singleton(right):
                     raise ValueError("'is' goes only with None, True and False; use ==")
-                if isinstance(comparison, ast.In | ast.NotIn) and isinstance(right, ast.List | ast.Set):
+                is_in = isinstance(comparison, ast.In | ast.NotIn)
+                if is_in and isinstance(right, ast.Constant):
+                    raise ValueError(f"'in' needs a tuple, such as ({right.value!r},)")
+                if is_in and isinstance(right, ast.List | ast.Set):
                     operands += right.elts
                 else:
                     operands.append(right)

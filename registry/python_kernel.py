@@ -8,6 +8,7 @@ import numpy as np
 
 from kernelpick.registry.arrays import as_array, conform, is_viewable, native
 from kernelpick.registry.definition import Definition, Values
+from kernelpick.registry.signatures import read_signature
 
 if TYPE_CHECKING:
     from kernelpick.registry.plan import Plan
@@ -23,10 +24,7 @@ class PythonKernel:
             raise TypeError(f"a kernel must be callable, and {type(function).__name__} is not")
         self._label = f"the kernel {op.name}.{name}"
         self._function, self._strided = function, strided
-        try:
-            signature = inspect.signature(function)
-        except (TypeError, ValueError):  # as for pybind11's functions: it gets no optional arguments
-            signature = None
+        signature = read_signature(function)
         formals = signature.parameters if signature else {}
         # **keywords names nothing: a kernel that swallowed an argument would give a wrong result.
         self.takes = frozenset(op.defaults.keys() & formals.keys())
@@ -41,14 +39,18 @@ class PythonKernel:
                 self._positional.append(slot)
             else:
                 self._keywords[parameter.name] = slot
-        if signature:
-            try:
-                signature.bind(*self._positional, **self._keywords)
-            except TypeError as error:
-                wanted = ", ".join(op.slots)
-                raise TypeError(
-                    f"{self._label} does not fit the op's parameters ({wanted}): {error}"
-                ) from None
+        if signature and (misfit := self._misfit(op, signature)):
+            raise TypeError(
+                f"{self._label} does not fit the op's parameters ({', '.join(op.slots)}): {misfit}"
+            )
+
+    def _misfit(self, op: Definition, signature: inspect.Signature) -> str | None:
+        try:
+            slots = signature.bind(*self._positional, **self._keywords).arguments
+        except TypeError as error:
+            return str(error)
+        misplaced = [name for name, slot in slots.items() if op.slots.get(name, slot) != slot]
+        return f"it has {misplaced[0]!r} in another place" if misplaced else None
 
     def __call__(self, values: Values, plan: "Plan") -> Any:
         positional = [self._prepare(values[slot]) for slot in self._positional]

@@ -86,6 +86,7 @@ def test_overlap_is_checked_on_every_call():
         ),
         (lambda out: kp.matmul(A, B, activation=np.tanh, out=out), TypeError, "activation must be one of"),
         (lambda out: kp.matmul(A * 1j, B, activation="relu", out=out), TypeError, "needs real numbers"),
+        (lambda out: kp.matmul(np.ma.masked_less(A, 0), B, out=out), ValueError, "a has masked elements"),
         (lambda out: kp.matmul(None, B, out=out), TypeError, "a must be an array, not NoneType"),
         (lambda out: kp.matmul(A, "B", out=out), TypeError, "b must be an array, not str"),
         (lambda out: kp.matmul(A, B.astype(str), out=out), TypeError, "b is <U.*expected numbers"),
@@ -133,6 +134,10 @@ def test_a_bad_call_is_named_and_leaves_out_alone(call, error, message):
 @pytest.mark.parametrize("alpha", [2, 2.0, F32(2), np.float16(2), np.int8(2), np.array(2.0)])
 def test_a_real_number_of_any_type(alpha):
     assert_close(kp.gemm(A, B, alpha=alpha, trans_a=np.False_, trans_b=0), 2 * product(A, B))
+
+
+def test_an_integer_scalar_as_c():
+    assert_close(kp.gemm(A, B, 3), product(A, B) + 3)
 
 
 def test_signatures():

@@ -32,6 +32,8 @@ def test_kernels(run):
     ("line", "facts"),
     [
         ("matmul 1x576 576x1536", {"m": 1, "k": 576, "n": 1536, "dtype": "float32", "prepacked": False}),
+        ("matmul 1000000X1000000X1000000", {"k": 1000000}),
+        ("matmul 2x3 --prepack 3x4 bias=4", {"prepacked": True}),
         ("matmul 2x3x4:bf16", {"m": 2, "k": 3, "n": 4, "dtype": "bfloat16"}),
         (
             "matmul 5x2x8 3x8.T:float16 bias=3 activation=gelu",
@@ -89,6 +91,9 @@ def test_bench_times_and_checks(run, register):
         ("explain matmul 2x3 3x5 b=3x5", "twice"),
         ("explain matmul 2x3 3x5 kernel=fast", "no kernel named"),
         ("explain matmul 2x3 3x5 --cpu missing.txt", "missing.txt"),
+        ("explain matmul 2x3x4 activation={[1]:2}", "activation must be"),
+        ("explain matmul 2x3x4 cpu=x", "no parameter 'cpu'"),
+        ("explain matmul 2x3x4 --fast", "unrecognized"),
         ("bench 4x4", "three sizes"),
         ("bench --threads 0", "from 1 to"),
         ("bench --dtype int8", "--dtype"),

@@ -26,6 +26,7 @@ def candidate(cpu=None):
         ("not " * 32 + "m", None),
         ("k == 8 and m == 1 and n == 0", "when: m == 1 is false (m=2)"),
         ("m == 1 or n < m", "when: (m == 1 or n < m) is false (m=2, n=6)"),
+        ("m == 2  # rows\n and k == 99  # depth", "when: k == 99 is false (k=8)"),
         ("False", "when: False is false"),
         ("k % (m - 2) == 0", "raised ZeroDivisionError"),
         ("dtype * 99999999999 == 1", "raised TypeError"),
@@ -45,6 +46,7 @@ def test_when(register, when, reason):
         ("FEAT_SME2 or sme1", True),
         ("sme and not sme2", True),
         ("avx2", False),
+        ("neon  # base\n and sme2", False),
         ("not neon", False),
     ],
 )
@@ -72,6 +74,7 @@ def test_needs_takes_aliases_and_other_architectures(register, needs, eligible):
         ("when", "f'{m}'", "not allowed"),
         ("when", "m if n else k", "not allowed"),
         ("when", "'a' * m", "not integer arithmetic"),
+        ("when", "dtype in ('bfloat16')", "needs a tuple"),
         ("when", "m is 1", "use =="),
         ("when", "m" + " " * 1000, "the limit is 1,000"),
         ("when", "not " * 33 + "m", "more than 32 deep"),
@@ -122,6 +125,4 @@ def test_any_text_is_refused_or_agrees_with_python(text):
     finally:
         kp.matmul.unregister("mine")
     if "raised" not in reason:
-        assert eligible == bool(
-            eval(" ".join(text.splitlines()).strip() or "1", dict(kp.matmul.explain(A, B).facts))
-        )
+        assert eligible == bool(eval(f"({text.strip() or 1}\n)", dict(kp.matmul.explain(A, B).facts)))

@@ -116,7 +116,21 @@ def test_infinity_does_not_meet_the_padding(kernel, order):
     np.testing.assert_array_equal(kp.matmul(a, b, kernel=kernel), want)
 
 
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 4096, 64), (5, 4096, 70), (7, 150_000, 40)])
+@pytest.mark.parametrize("order", "CF")
+def test_equal_terms_whose_rounding_errors_all_add_up(kernel, order, m, k, n):
+    for value in F32([0.56, 0.1]):
+        a, b, want = (
+            np.ones((m, k), F32),
+            np.full((k, n), value, order=order),
+            np.full((m, n), k * float(value)),
+        )
+        assert_close(kp.matmul(a, b, kernel=kernel), want)
+        assert_close(kp.matmul.prepack(kernel, b=b)(a), want)
+
+
 def test_c_is_not_read_when_beta_is_zero(kernel):
     a, c = normal(5, 5), np.full((5, 5), np.nan, F32)
-    assert np.isnan(kp.gemm(a, a, c, beta=2, kernel=kernel)).all()  # the same plan serves the next call
+    assert np.isnan(kp.gemm(a, a, c, beta=2, kernel=kernel)).all()
     assert_close(kp.gemm(a, a, c, beta=0, out=c, kernel=kernel), product(a, a))
+    assert_close(kp.gemm(a, a, 1e300, beta=0, kernel=kernel), product(a, a))  # a cast would warn

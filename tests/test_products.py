@@ -138,6 +138,7 @@ def test_integers_are_promoted_only_by_what_needs_it():
     np.testing.assert_array_equal(
         kp.matmul(a, a, bias=[1, 1], activation="relu"), [[0, 0], [16, 11]], strict=True
     )
+    np.testing.assert_array_equal(kp.gemm(a, a, 0.5, beta=0), a @ a, strict=True)
     np.testing.assert_array_equal(kp.gemm(a, a, a), a @ a + a, strict=True)
     np.testing.assert_array_equal(kp.gemm(a, a, alpha=0.5), a @ a / 2, strict=True)
     np.testing.assert_array_equal(kp.matmul(a, a, bias=[0.5, 0.5]), a @ a + 0.5, strict=True)
@@ -149,6 +150,7 @@ def test_facts():
     assert kp.matmul.explain(a, w.T).facts == {
         "m": 2, "n": 7, "k": 3, "batch": 5, "rows": 10, "dtype": "float32", "a_dtype": "float32",
         "b_dtype": "float16", "trans_a": False, "trans_b": True, "prepacked": False,
+        "a_ndim": 3, "b_ndim": 2,
     }  # fmt: skip
     assert set(kp.matmul.facts) == set(kp.gemm.facts) == set(kp.matmul.explain(a, w.T).facts)
     assert kp.gemm.explain(a[0], w, trans_b=True).facts["trans_b"]

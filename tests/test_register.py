@@ -54,6 +54,20 @@ def test_any_callable(register, function):
     assert_close(kp.matmul(A, B, activation="relu"), np.maximum(product(A, B), 0))
 
 
+def test_a_signature_in_pybind11s_manner(register):
+    class Compiled:
+        """mine(a: numpy.ndarray, b: numpy.ndarray, /, bias: object, *, own: int = 2) -> numpy.ndarray"""
+
+        __signature__ = "none that inspect can read"
+
+        def __call__(self, a, b, /, bias):
+            return a @ b + (0 if bias is None else bias)
+
+    register(kp.matmul, Compiled())
+    assert kernel_of(kp.matmul, A, B) == kernel_of(kp.matmul, A, B, bias=B[0]) == "mine"
+    assert_close(kp.matmul(A, B, bias=B[0]), product(A, B) + B[0])
+
+
 @pytest.mark.parametrize("strided", [False, True])
 def test_arrays_are_plain_unless_the_kernel_is_strided(register, strided):
     seen = []
@@ -99,6 +113,7 @@ def test_a_bad_result_or_an_exception_reaches_the_caller(register, function, err
         ({"name": "portable", "replace": True}, np.dot, ValueError, "built-in"),
         ({"name": "mine", "replace": True}, lambda a: a, TypeError, "does not fit"),
         ({"name": "other"}, lambda a, b, scale: a, TypeError, "does not fit.*scale"),
+        ({"name": "other"}, lambda b, a: a @ b, TypeError, "'b' in another place"),
         ({"name": "other"}, 3, TypeError, "callable"),
         ({"name": ""}, np.dot, ValueError, "name"),
         ({"name": np.dot}, np.dot, TypeError, "name"),

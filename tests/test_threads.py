@@ -75,16 +75,24 @@ def test_a_forked_child_has_a_pool_of_its_own():
     """)
 
 
-def test_exit_while_a_daemon_thread_is_in_a_call():
-    check("""
+@pytest.mark.parametrize(
+    "call", ["kp.matmul(x, x)", "kp.matmul(x, x, kernel='slow')", "kp.gemm(x, x, wide, out=y.T)"]
+)
+def test_exit_while_a_daemon_thread_is_in_a_call(call):
+    # The debug allocator aborts if anything is freed without the GIL.
+    check(
+        f"""
         import threading
-        kp.matmul(big, big)
+        x, y, wide = big[:200, :200], np.empty((200, 200), np.float32), np.ones((200, 200))
+        kp.matmul.register(name="slow", priority=-1)(lambda a, b: a @ b)
         def keep_busy():
             while True:
-                kp.matmul(big[:50], big)
+                {call}
         threading.Thread(target=keep_busy, daemon=True).start()
-        time.sleep(0.05)
-    """)
+        time.sleep(0.1)
+    """,
+        PYTHONMALLOC="debug",
+    )
 
 
 def test_calls_from_many_threads_while_everything_changes(configure):

@@ -31,7 +31,11 @@ def main(argv: Sequence[str] | None = None) -> int:
     for module in (hardware, kernels, bench):
         module.add_commands(commands)
     try:
-        args = parser.parse_args(argv)
+        args, rest = parser.parse_known_args(argv)
+        if rest and ("arguments" not in args or any(word.startswith("-") for word in rest)):
+            parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        elif rest:  # argparse stops collecting at the first option
+            args.arguments += rest
         status: int = args.run(args)
         sys.stdout.flush()
     except BrokenPipeError:  # the reader has seen enough; keep Python's last flush quiet too

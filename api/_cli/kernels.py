@@ -82,6 +82,8 @@ def _list_kernels(args: argparse.Namespace) -> int:
 def _explain(args: argparse.Namespace) -> int:
     from dataclasses import asdict
 
+    import numpy as np
+
     from kernelpick._cli.shapes import read_call
     from kernelpick.registry.errors import DispatchError
 
@@ -92,7 +94,10 @@ def _explain(args: argparse.Namespace) -> int:
         if args.prepack:
             first = arguments.pop(op._parameters[0].name)
             kernel = arguments.pop("kernel", None)
-            explanation = op.prepack(**arguments).explain(first, kernel=kernel, cpu=cpu)
+            real = {
+                name: np.zeros_like(x) if isinstance(x, np.ndarray) else x for name, x in arguments.items()
+            }
+            explanation = op.prepack(**real).explain(first, kernel=kernel, cpu=cpu)
     except (TypeError, DispatchError) as error:
         raise ValueError(error) from None
     if args.json:

@@ -2,18 +2,22 @@
 
 import ast
 import re
+import sys
+from math import prod
 from typing import Any
 
 import ml_dtypes
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from kernelpick.registry.arrays import Array
+from kernelpick.registry.errors import suggest
 from kernelpick.registry.op import Op
 from kernelpick.registry.parameters import Role
 
 _SHORT_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
 _ARRAY = re.compile(r"(?P<sizes>[^.:]*)(?P<before>\.T)?(:(?P<dtype>\w+))?(?P<after>\.T)?")
-_THREE = re.compile(r"(\d+)x(\d+)x(\d+)(:\w+|)")  # MxKxN, for both operands of a product
+_THREE = re.compile(r"(\d+)[xX,](\d+)[xX,](\d+)(:\w+|)")  # MxKxN, for both operands of a product
 
 
 def read_sizes(text: str) -> tuple[int, ...]:
@@ -31,19 +35,22 @@ def read_dtype(text: str) -> np.dtype[Any]:
 
 
 def read_array(text: str) -> Array:
-    """An array with the shape and strides that `text` means. Untouched, it takes no real memory."""
+    """An array with the shape and strides that `text` means. It has no memory, so it must never be read."""
     match = _ARRAY.fullmatch(text)
     if not match:
         raise ValueError(f"{text!r} is no array; write SHAPE[.T][:TYPE], as in 128x768.T:float16")
     shape, dtype = read_sizes(match["sizes"]), read_dtype(match["dtype"] or "float32")
-    array = np.empty(shape, dtype)
+    strides = [dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape))]
+    if prod(shape) * dtype.itemsize > sys.maxsize:
+        raise ValueError(f"no array can be as large as {text}")
+    array = as_strided(np.empty(1, f"V{dtype.itemsize}"), shape, strides, writeable=False).view(dtype)
     return array.swapaxes(-1, -2) if (match["before"] or match["after"]) and array.ndim > 1 else array
 
 
 def _read_literal(text: str) -> Any:
     try:
         return ast.literal_eval(text.capitalize() if text.lower() in ("true", "false", "none") else text)
-    except (ValueError, SyntaxError, MemoryError, RecursionError):
+    except (ValueError, TypeError, SyntaxError, MemoryError, RecursionError):
         return text
 
 
@@ -61,6 +68,8 @@ def read_call(op: Op, words: list[str]) -> dict[str, Any]:
     for name, text in [*zip(positions, unnamed, strict=False), *(w.split("=", 1) for w in words if "=" in w)]:
         if name in arguments:
             raise ValueError(f"{name} is given twice")
+        if name not in (*parameters, "kernel"):
+            raise ValueError(f"{op.name} has no parameter {name!r}; {suggest(name, parameters)}")
         is_array = name in parameters and parameters[name].role is Role.ARRAY
         arguments[name] = read_array(text) if is_array else _read_literal(text)
     return arguments

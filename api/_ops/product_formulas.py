@@ -26,7 +26,7 @@ def _result_type(a: Array, b: Array, addend_name: str, addend: Array | None, fra
     """A product of floats keeps its type. Any other is promoted by what follows it, as in NumPy."""
     dtype = _product_type(a.dtype, b.dtype)
     if is_float(dtype):
-        if addend is not None:
+        if addend is not None and not (addend.ndim == 0 and addend.dtype.kind in "iu"):
             require_float(addend_name, addend)
         return dtype
     if addend is not None:
@@ -44,7 +44,8 @@ def matmul_type(a: Array, b: Array, bias: Array | None, activation: str | None) 
 
 
 def gemm_type(a: Array, b: Array, c: Array | None, alpha: float, beta: float) -> Dtype:
-    return _result_type(a, b, "c", c, fractional=alpha != 1 or beta != 1)
+    addend = None if beta == 0 else c
+    return _result_type(a, b, "c", addend, fractional=alpha != 1 or (addend is not None and beta != 1))
 
 
 def _matmul(a: Array, b: Array, bias: Array | None, activation: str | None) -> Any:
@@ -66,7 +67,9 @@ def matmul_reference(a: Array, b: Array, *, bias: Array | None, activation: str 
 
 
 def gemm_reference(a: Array, b: Array, c: Array | None, **keywords: Any) -> Array:
-    return np.asarray(_gemm(widest(a), widest(b), None if c is None else widest(c), **keywords))
+    return np.asarray(
+        _gemm(widest(a), widest(b), None if c is None or keywords["beta"] == 0 else widest(c), **keywords)
+    )
 
 
 def matmul_by_numpy(a: Array, b: Array, *, bias: Array | None, activation: str | None) -> Array:

@@ -16,7 +16,10 @@ from kernelpick.registry.op import Op, add_op
 from kernelpick.registry.parameters import Data, Operand, OptionalOperand
 from kernelpick.registry.spec import Spec
 
-FACTS = ("m", "n", "k", "batch", "rows", "dtype", "a_dtype", "b_dtype", "trans_a", "trans_b", "prepacked")
+FACTS = (
+    *("m", "n", "k", "batch", "rows", "trans_a", "trans_b"),
+    *("dtype", "a_dtype", "b_dtype", "a_ndim", "b_ndim", "prepacked"),
+)
 
 
 def check_matmul(
@@ -94,7 +97,7 @@ def check_gemm(
     dtype = formulas.gemm_type(a, b, c, alpha, beta)
     trans_a, trans_b = bool(trans_a) or _is_transposed(a), bool(trans_b) or _is_transposed(b)
     spec = _spec((m, n), dtype, a, b, m=m, n=n, k=k, batch=1, rows=m, trans_a=trans_a, trans_b=trans_b)
-    return _with_float32(spec, "c", c)
+    return _with_float32(spec, "c", None if beta == 0 else c)
 
 
 def _matrix_shape(name: str, matrix: Array, transposed: object) -> tuple[int, ...]:
@@ -115,7 +118,8 @@ def _is_transposed(array: Array) -> bool:
 
 
 def _spec(shape: tuple[int, ...], dtype: np.dtype[Any], a: Array, b: Array, **facts: Any) -> Spec:
-    facts.update(dtype=name_of(dtype), a_dtype=name_of(a.dtype), b_dtype=name_of(b.dtype), prepacked=False)
+    facts.update(dtype=name_of(dtype), a_dtype=name_of(a.dtype), b_dtype=name_of(b.dtype))
+    facts.update(a_ndim=a.ndim, b_ndim=b.ndim, prepacked=False)
     spec = Spec(shape, dtype, **facts)
     if facts["a_dtype"] != facts["dtype"]:
         spec._casts["a"] = dtype  # so that `dtype` and `b_dtype` are all that a C++ kernel must ask for
@@ -131,7 +135,7 @@ def _with_float32(spec: Spec, name: str, addend: Array | None) -> Spec:
 
 def _known_facts(spec: Spec) -> dict[str, Any]:
     # A layout is chosen for float32 rows, which all of them take.
-    return {"a_dtype": "float32"} | {name: spec.facts[name] for name in ("n", "k", "b_dtype")}
+    return {"a_dtype": "float32"} | {name: spec.facts[name] for name in ("n", "k", "b_dtype", "b_ndim")}
 
 
 def _known_of_matmul(b: Array, a: Array | None = None, **others: Any) -> dict[str, Any]:

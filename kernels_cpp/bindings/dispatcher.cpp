@@ -33,7 +33,7 @@ State& state_of(PyObject* self) {
   return *as_dispatcher(self)->state;
 }
 
-// Turns C++ exceptions into Python's. It lets others through, as a dying thread's unwinding must pass.
+// Turns C++ exceptions into Python's.
 template <class Body>
 PyObject* guarded(const Body& body) {
   try {
@@ -62,7 +62,9 @@ bool add_to_key(Key& key, const Parameter& parameter, PyObject* value) {
   if (parameter.role == Role::kData && PyFloat_CheckExact(value)) {
     const bool at_default =
         fallback && PyFloat_Check(fallback) && PyFloat_AS_DOUBLE(fallback) == PyFloat_AS_DOUBLE(value);
-    return key.add_flag(at_default), true;
+    key.add_flag(at_default);
+    key.add_flag(PyFloat_AS_DOUBLE(value) == 0);
+    return true;
   }
   const bool ready = parameter.role == Role::kAny || value == fallback ||
                      (parameter.role == Role::kArray && PyArray_CheckExact(value));
@@ -74,7 +76,7 @@ void normalise(PyObject* self, const Signature& signature, Values& values, Key& 
   for (size_t slot = 0; slot < values.size(); ++slot) {
     const Parameter& parameter = signature.parameters()[slot];
     if (parameter.fixed() || add_to_key(key, parameter, values[slot])) continue;
-    values.set(slot, py::handle(self).attr("_convert")(slot, py::handle(values[slot])));
+    values.set(slot, call_python(py::handle(self).attr("_convert"), slot, py::handle(values[slot])));
     if (!add_to_key(key, parameter, values[slot])) key.spoil();
   }
 }
@@ -91,7 +93,8 @@ PyObject* call(PyObject* self, PyObject* const* arguments, size_t flags, PyObjec
     std::shared_ptr<const Plan> plan = key.usable() ? state.plans.find(key.bytes()) : nullptr;
     if (!plan) {
       const uint64_t epoch = PlanCache::epoch();
-      py::object source = py::handle(self).attr("_plan")(values.to_tuple(), py::handle(controls.kernel));
+      py::object source =
+          call_python(py::handle(self).attr("_plan"), values.to_tuple(), py::handle(controls.kernel));
       plan = std::make_shared<const Plan>(std::move(source), values);
       if (key.usable()) state.plans.insert(key.bytes(), plan, epoch);
     }

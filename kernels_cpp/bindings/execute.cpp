@@ -37,7 +37,7 @@ py::object conform(PyArrayObject* array, PyArray_Descr* cast, bool strided) {
   if (!cast && PyArray_CHKFLAGS(array, flags) && PyArray_ISNOTSWAPPED(array)) return {};
   PyArray_Descr* type = PyArray_DescrNewByteorder(cast ? cast : PyArray_DESCR(array), NPY_NATIVE);
   if (!type) throw py::error_already_set();
-  return own(PyArray_FromArray(array, type, flags | NPY_ARRAY_FORCECAST));
+  return own(or_sleep_at_exit(PyArray_FromArray, array, type, flags | NPY_ARRAY_FORCECAST));
 }
 
 py::object allocate(const Plan& plan) {
@@ -71,7 +71,7 @@ py::object run_native(const Plan& plan, const kp_kernel& kernel, const Values& v
 }
 
 py::object run_python(const Plan& plan, size_t step, const Values& values) {
-  py::object result = py::handle(plan.steps[step].python)(values.to_tuple(), plan.source);
+  py::object result = call_python(borrow(plan.steps[step].python), values.to_tuple(), plan.source);
   return result.ptr() == Py_NotImplemented ? py::object() : result;
 }
 
@@ -80,30 +80,32 @@ py::object run_python(const Plan& plan, size_t step, const Values& values) {
 py::object execute(const Plan& plan, Values& values, PyObject* given_out, py::handle traces) {
   py::object out;
   if (given_out != Py_None) {
-    out = is_plainly_right(plan, given_out) ? py::reinterpret_borrow<py::object>(given_out)
-                                            : plan.source.attr("check_out")(py::handle(given_out));
+    out = is_plainly_right(plan, given_out)
+              ? borrow(given_out)
+              : call_python(plan.source.attr("check_out"), py::handle(given_out));
   }
   const double start = traces.is_none() ? 0 : now();
-  if (plan.unpack) values.assign(py::handle(plan.unpack)(values.to_tuple()));
+  if (plan.unpack) values.assign(call_python(borrow(plan.unpack), values.to_tuple()));
 
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     const kp_kernel* native = plan.steps[step].native;
     py::object result = native ? run_native(plan, *native, values, out) : run_python(plan, step, values);
     if (!result) {
-      plan.source.attr("note_decline")(step);
+      call_python(plan.source.attr("note_decline"), step);
       continue;
     }
     if (out && !result.is(out)) {
-      if (PyArray_CopyInto(as_array(out), as_array(result)) < 0) throw py::error_already_set();
+      if (or_sleep_at_exit(PyArray_CopyInto, as_array(out), as_array(result)) < 0)
+        throw py::error_already_set();
       result = out;
     }
     if (!traces.is_none()) {
       const double seconds = now() - start;
-      plan.source.attr("record")(traces, step, start, seconds);
+      call_python(plan.source.attr("record"), traces, step, start, seconds);
     }
     return result;
   }
-  return plan.source.attr("give_up")();
+  return call_python(plan.source.attr("give_up"));
 }
 
 }  // namespace kp::bindings

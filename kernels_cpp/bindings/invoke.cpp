@@ -47,7 +47,8 @@ py::object decode(std::string_view text) {
 void emit(const std::vector<runtime::LogRecord>& records) {
   const py::object emit_one = py::module_::import("kernelpick.registry.log").attr("emit");
   for (const runtime::LogRecord& record : records) {
-    emit_one(static_cast<int>(record.level), decode(record.file), record.line, decode(record.message));
+    call_python(emit_one, static_cast<int>(record.level), decode(record.file), record.line,
+                decode(record.message));
   }
 }
 
@@ -74,7 +75,7 @@ bool invoke(kp_function function, const char* name, const kp_call& call, bool sp
   PyThreadState* state = release_gil ? PyEval_SaveThread() : nullptr;
   const kp_status status = function(&call);
   current = outer;
-  if (state) PyEval_RestoreThread(state);
+  if (state) or_sleep_at_exit([&] { return PyEval_RestoreThread(state), true; });
 
   if (!context.log.empty()) emit(context.log);
   if (status == KP_DONE || status == KP_DECLINED) return status == KP_DONE;

@@ -13,7 +13,7 @@ constexpr size_t kMaxPlans = 4096;
 // Below this many elements in all, a call takes little longer than handing the GIL over would.
 constexpr double kTinyCall = 8192;
 
-// The fields of registry.plans.Plan that C++ reads.
+// The fields of registry.plan.Plan that C++ reads.
 enum Field { kShape, kDtype, kTargets, kCasts, kPacked, kPackedSlots, kUnpack, kThreads, kSpin };
 
 struct AllCaches {

@@ -12,7 +12,7 @@
 
 namespace kp::bindings {
 
-// A registry.plans.Plan in the form that a call needs. `source` owns every object named here.
+// A registry.plan.Plan in the form that a call needs. `source` owns every object named here.
 struct Plan {
   struct Step {
     const kp_kernel* native;  // or null, for

@@ -4,6 +4,9 @@
 
 #include <pybind11/pybind11.h>
 
+#include <chrono>
+#include <thread>
+
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
 #define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
@@ -22,6 +25,29 @@ inline py::object own(void* result) {
   if (!result) throw py::error_already_set();
   return py::reinterpret_steal<py::object>(static_cast<PyObject*>(result));
 }
+
+// For a C function that may wait for the GIL. At exit, older Pythons end a daemon thread that does so
+// by unwinding its stack, and our destructors would then run without the GIL. It sleeps here instead.
+template <class Function, class... Arguments>
+auto or_sleep_at_exit(Function function, Arguments... arguments) {
+  struct Guard {
+    bool unwinding = true;
+    ~Guard() {
+      while (unwinding) std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  } guard;
+  const auto result = function(arguments...);
+  guard.unwinding = false;
+  return result;
+}
+
+template <class... Arguments>
+py::object call_python(const py::object& function, Arguments&&... arguments) {
+  const py::tuple packed = py::make_tuple(std::forward<Arguments>(arguments)...);
+  return own(or_sleep_at_exit(PyObject_CallObject, function.ptr(), packed.ptr()));
+}
+
+inline py::object borrow(PyObject* value) { return py::reinterpret_borrow<py::object>(value); }
 
 inline PyArrayObject* as_array(py::handle value) { return reinterpret_cast<PyArrayObject*>(value.ptr()); }
 

@@ -29,6 +29,7 @@ MANGLINGS = {
     "indented": lambda text: textwrap.indent(text, "    "),
     "quoted": lambda text: textwrap.indent(text, "> > ", lambda _: True),
     "fenced": lambda text: f"Here is mine:\n\n```console\n{text}```\nit has no avx512f or sme2\n",
+    "in html": lambda text: f'<pre><code class="text">{text}</code></pre>',
     "under a prompt": lambda text: f"me@box:~$ sysctl hw.optional || cat /proc/cpuinfo\n{text}me@box:~$ ",
     "non-breaking spaces": lambda text: text.replace(" ", "\xa0"),
     "latin-1 spaces": lambda text: text.replace(" ", "\xa0").encode("latin-1"),
@@ -64,6 +65,25 @@ def test_caches_and_cores(name, caches, cores):
 def test_a_mangled_dump_reads_like_a_clean_one(mangling):
     for name, text in SAMPLES.items():
         assert hal.parse(MANGLINGS[mangling](text)) == hal.parse(text), name
+
+
+@pytest.mark.parametrize("width", [40, 60])
+def test_flags_wrapped_at_a_margin(width):
+    def wrapped(text):
+        return "\n".join(textwrap.fill(line, width) for line in text.splitlines())
+
+    flags = next(line for line in SAMPLES["cpuinfo_x86.txt"].splitlines() if line.startswith("flags"))
+    assert (
+        hal.parse(wrapped(flags)).features
+        == hal.parse(wrapped(SAMPLES["sysctl_x86.txt"])).features
+        == SAMPLE_X86
+    )
+
+
+def test_a_last_line_that_could_be_flags_or_prose_is_not_guessed_at():
+    with pytest.raises(ValueError, match="cannot tell whether the flags go on"):
+        hal.parse("Features : fp asimd evtstrm aes\nasimddp sve sve2 sme\n")
+    assert hal.parse("Features : fp asimd\nit has no sme2 at all\n").features == {"neon"}
 
 
 def test_linux_sme1_without_sme2():

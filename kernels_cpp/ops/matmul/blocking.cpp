@@ -7,6 +7,9 @@ namespace {
 
 constexpr Index kWidestTask = 4096;
 
+// Rounding errors can all fall one way, and over more float32 terms than this they pass 2e-5.
+constexpr Index kLongestRun = 1024;
+
 // Sums that spill from L1 into L2 cost less than cutting the rows of a streamed `b` short.
 constexpr Index kStreamedSums = 16384;
 
@@ -18,9 +21,14 @@ Index lines_in(size_t bytes, Index depth, Index unit) {
   return std::max<Index>(bytes / sizeof(float) / std::max<Index>(depth, 64) / unit, 1) * unit;
 }
 
+// The layers' sums are a run too, so a very deep product cannot have shallow layers.
+Index at_least(Index depth, const Product& product) {
+  return std::clamp(product.k / 256, depth, kLongestRun);
+}
+
 // Each layer reads and writes all the sums, so layers are deep: a panel's share fills an eighth of L2.
-Index deep(const Micro& micro) {
-  return std::min<Index>(host->l2_bytes / 8 / sizeof(float) / micro.panel, 1024);
+Index deep(const Product& product, const Micro& micro) {
+  return at_least(std::min<Index>(host->l2_bytes / 8 / sizeof(float) / micro.panel, kLongestRun), product);
 }
 
 // Bounds the copy of one layer of `b`.
@@ -30,7 +38,7 @@ Index widest_copy(Index depth, const Micro& micro) {
 
 // A band of `a` stays in L2 while the blocks of `b` pass by.
 Blocking for_packed(const Product& product, const Micro& micro) {
-  const Index depth = even_part(product.k, deep(micro) * (product.m <= micro.rows ? 4 : 1), 16);
+  const Index depth = even_part(product.k, product.m <= micro.rows ? kLongestRun : deep(product, micro), 16);
   const Index width = lines_in(host->l2_bytes / 8, depth, micro.panel);
   const bool wide_tiles = product.m <= micro.rows / 2;
   return {.multiply = micro.tiles,
@@ -45,7 +53,10 @@ Blocking for_packed(const Product& product, const Micro& micro) {
 Blocking for_copies(const Product& product, const Micro& micro) {
   const bool by_rows = product.b.column_step == 1;
   const Index depth =
-      even_part(product.k, by_rows ? std::clamp<Index>(2 * product.m, 64, deep(micro)) : deep(micro), 16);
+      even_part(product.k,
+                by_rows ? std::clamp<Index>(2 * product.m, at_least(64, product), deep(product, micro))
+                        : deep(product, micro),
+                16);
   return {.multiply = micro.tiles,
           .depth = depth,
           .height = lines_in(host->l2_bytes, depth, micro.rows),
@@ -56,7 +67,7 @@ Blocking for_copies(const Product& product, const Micro& micro) {
 
 Blocking for_small(const Product& product, const Micro& micro) {
   return {.multiply = micro.tiles,
-          .depth = even_part(product.k, deep(micro), 16),
+          .depth = even_part(product.k, deep(product, micro), 16),
           .height = 16 * micro.rows,
           .width = 1024,
           .widest_task = 1024};
@@ -68,7 +79,7 @@ Blocking for_rows(const Product& product, const Micro& micro) {
   if (product.m <= kFewRows) {
     const Index width = kStreamedSums / product.m / micro.panel * micro.panel;
     return {.multiply = micro.stream,
-            .depth = even_part(product.k, deep(micro), 16),
+            .depth = even_part(product.k, deep(product, micro), 16),
             .height = product.m,
             .width = width,
             .widest_task = width,
@@ -77,7 +88,7 @@ Blocking for_rows(const Product& product, const Micro& micro) {
   // Tiles walk down `b` where it lies, unless its rows would fall into a few sets of the cache.
   if (row_bytes % 512 == 0) return for_copies(product, micro);
   return {.multiply = micro.tiles,
-          .depth = even_part(product.k, 48, 4),
+          .depth = even_part(product.k, at_least(48, product), 4),
           .height = 16 * micro.rows,
           .width = 1024,
           .widest_task = 1024,
@@ -87,7 +98,7 @@ Blocking for_rows(const Product& product, const Micro& micro) {
 
 // Each block of `b` stays near while the rows of `a` pass by. Tiles are 3 or 4 columns wide.
 Blocking for_dots(const Product& product, const Micro& micro) {
-  const Index depth = even_part(product.k, 4096, 64);
+  const Index depth = even_part(product.k, kLongestRun * 4, 64);
   const bool in_place = !product.packed && product.b.row_step == 1;
   const Index width =
       in_place && product.m <= kFewRows ? kWidestTask : lines_in(host->l2_bytes / 8, depth, 12);
