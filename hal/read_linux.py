@@ -55,8 +55,7 @@ def _continuing_last_field(field: re.Match[str], lines: list[re.Match[str]]) -> 
     count = len(list(takewhile(bool, full))) if margin <= _WIDEST_MARGIN else 0
     if count > 1:
         return lines[:count]
-    words = lines[0][2].split()
-    if 2 * sum(map(bool, map(lookup, words))) >= len(words) or (count and len(words) > 8):
+    if count and any(map(lookup, lines[0][2].split())):
         raise ValueError(
             f"cannot tell whether the flags go on in the line {lines[0][2][:40]!r}: "
             "indent it if they do, or put an empty line before it"
