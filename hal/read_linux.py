@@ -28,6 +28,7 @@ _WORDS = re.compile(r"[\w\s-]*+", re.ASCII)
 _CACHE_SIZE = re.compile(r"(\d{1,9})(?:([KM])|(\.\d{1,2})? ([KMG])iB \((\d{1,5}) instances?\))")
 _MOST_FIELDS = 200_000  # Linux supports 8,192 CPUs
 _WIDEST_MARGIN = 250
+_PROSE = {"a", "and", "but", "does", "has", "have", "i", "is", "it", "no", "not", "or", "the", "this", "with"}
 _LONGEST_LIST = 20_000  # characters; the longest real ones have about 2,000
 
 # The first match decides.
@@ -46,6 +47,7 @@ _CLOSING_WORDS = {"flush_l1d", "arch_capabilities"}
 def _continuing_last_field(field: re.Match[str], lines: list[re.Match[str]]) -> list[re.Match[str]]:
     """What follows a dump may be prose, so it takes a hanging indent or an even right margin to go on."""
     hanging = list(takewhile(lambda line: len(line[1]) > len(field[1]), lines))
+    lines = list(takewhile(lambda line: _PROSE.isdisjoint(line[2].split()), lines))
     if hanging or not lines:
         return hanging
     widths = [len(line[0].rstrip()) for line in (field, *lines)]

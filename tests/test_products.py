@@ -93,7 +93,7 @@ def test_gemm(data, m, k, n, pair, trans_a, trans_b):
 
 # Between them, these cross every limit of depth, height and width in the driver.
 LARGE = [(1, 1100, 700), (2, 4200, 70), (4, 70, 4300), (1, 9, 17000), (11, 300, 1030), (13, 200, 1024),
-         (140, 1100, 150), (1100, 530, 70), (300, 70, 4200), (4200, 300, 1), (700, 4200, 3)]  # fmt: skip
+         (140, 1100, 150), (70, 2048, 260), (1100, 530, 70), (300, 70, 4200), (4200, 300, 1), (700, 4200, 3)]  # fmt: skip
 
 
 @pytest.mark.parametrize(("m", "k", "n"), LARGE)

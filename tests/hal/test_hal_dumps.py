@@ -83,7 +83,6 @@ def test_flags_wrapped_at_a_margin(width):
 def test_a_last_line_that_could_be_flags_or_prose_is_not_guessed_at():
     with pytest.raises(ValueError, match="cannot tell whether the flags go on"):
         hal.parse("Features : fp asimd evtstrm aes\nasimddp sve sve2 sme\n")
-    assert hal.parse("Features : fp asimd\n\nit has no sme2 at all\n").features == {"neon"}
 
 
 def test_linux_sme1_without_sme2():

@@ -36,6 +36,11 @@ Index widest_copy(Index depth, const Micro& micro) {
   return std::min(lines_in(4 << 20, depth, micro.panel), kWidestTask);
 }
 
+// Rows of `a` that are whole pages apart fall into the same cache sets. With enough use, a copy pays.
+bool crowds_the_cache(const Product& product) {
+  return product.m > 32 && product.n >= 256 && product.a.row_step % 1024 == 0;
+}
+
 // A band of `a` stays in L2 while the blocks of `b` pass by.
 Blocking for_packed(const Product& product, const Micro& micro) {
   const Index depth = even_part(product.k, product.m <= micro.rows ? kLongestRun : deep(product, micro), 16);
@@ -46,6 +51,7 @@ Blocking for_packed(const Product& product, const Micro& micro) {
           .height = lines_in(host->l2_bytes / 2, depth, micro.rows),
           .width = wide_tiles ? round_up(width, 384) : width,  // whole tiles of 6 or 8 vectors
           .widest_task = kWidestTask,
+          .copies_a = crowds_the_cache(product),
           .copies_b = product.b.dtype != KP_FLOAT32 && product.m > kRowsWorthWidening};
 }
 
@@ -57,11 +63,13 @@ Blocking for_copies(const Product& product, const Micro& micro) {
                 by_rows ? std::clamp<Index>(2 * product.m, at_least(64, product), deep(product, micro))
                         : deep(product, micro),
                 16);
+  const bool one_band = product.m <= lines_in(host->l2_bytes, depth, 1);  // then no copy need be kept
   return {.multiply = micro.tiles,
           .depth = depth,
-          .height = lines_in(host->l2_bytes, depth, micro.rows),
+          .height = one_band ? product.m : lines_in(host->l2_bytes / 2, depth, micro.rows),
           .width = lines_in(host->l2_bytes / (by_rows ? 4 : 8), depth, micro.panel),
           .widest_task = widest_copy(depth, micro),
+          .copies_a = crowds_the_cache(product),
           .copies_b = true};
 }
 

@@ -19,6 +19,7 @@ struct Blocking {
   void (*multiply)(const Block&);  // one of Micro's
   Index depth, height, width;
   Index widest_task;        // a multiple of the panel
+  bool copies_a = false;    // whether bands of `a` are copied, even if they are float32 rows
   bool copies_b = false;    // whether blocks of `b` are copied before they are used
   bool by_panels = false;   // as in Block
   bool wide_tasks = false;  // whether short runs along the rows of `b` cost more than uneven threads

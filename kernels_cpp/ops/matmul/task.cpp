@@ -23,7 +23,9 @@ class Task {
         width_(std::min(area.columns, blocking.width)),
         line_(padded(blocking.depth)),
         keeps_b_(blocking.copies_b && height_ < area.rows),
-        a_floats_(product.a.dtype == KP_FLOAT32 && product.a.column_step == 1 ? 0 : line_ * height_),
+        a_floats_(product.a.dtype == KP_FLOAT32 && product.a.column_step == 1 && !blocking.copies_a
+                      ? 0
+                      : line_ * height_),
         b_floats_(blocking.multiply == micro.stream ? area.rows * padded(width_)
                                                     : line_ * (micro.panel + (keeps_b_ ? area.columns
                                                                               : blocking.copies_b ? width_
