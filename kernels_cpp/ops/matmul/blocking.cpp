@@ -38,7 +38,7 @@ Index widest_copy(Index depth, const Micro& micro) {
 
 // Rows of `a` that are whole pages apart fall into the same cache sets. With enough use, a copy pays.
 bool crowds_the_cache(const Product& product) {
-  return product.m > 32 && product.n >= 256 && product.a.row_step % 1024 == 0;
+  return product.m > 12 && product.n >= 256 && product.a.row_step % 1024 == 0;
 }
 
 // A band of `a` stays in L2 while the blocks of `b` pass by.
@@ -60,14 +60,14 @@ Blocking for_copies(const Product& product, const Micro& micro) {
   const bool by_rows = product.b.column_step == 1;
   const Index depth =
       even_part(product.k,
-                by_rows ? std::clamp<Index>(2 * product.m, at_least(64, product), deep(product, micro))
+                by_rows ? std::clamp<Index>(2 * product.m, at_least(128, product), deep(product, micro))
                         : deep(product, micro),
                 16);
   const bool one_band = product.m <= lines_in(host->l2_bytes, depth, 1);  // then no copy need be kept
   return {.multiply = micro.tiles,
           .depth = depth,
           .height = one_band ? product.m : lines_in(host->l2_bytes / 2, depth, micro.rows),
-          .width = lines_in(host->l2_bytes / (by_rows ? 4 : 8), depth, micro.panel),
+          .width = lines_in(host->l2_bytes / (by_rows && product.m >= 64 ? 4 : 8), depth, micro.panel),
           .widest_task = widest_copy(depth, micro),
           .copies_a = crowds_the_cache(product),
           .copies_b = true};
