@@ -16,7 +16,9 @@ def read_signature(function: Callable[..., Any]) -> inspect.Signature | None:
         first_line = (function.__doc__ or "").partition("\n")[0]
     match _parse_definition(first_line):
         case ast.FunctionDef(args=listed) if not (listed.vararg or listed.kwarg):
-            ordered = [(each, _Formal.POSITIONAL_ONLY) for each in listed.posonlyargs]
+            ordered: list[tuple[ast.arg, Any]] = [
+                (each, _Formal.POSITIONAL_ONLY) for each in listed.posonlyargs
+            ]
             ordered += [(each, _Formal.POSITIONAL_OR_KEYWORD) for each in listed.args]
             ordered += [(each, _Formal.KEYWORD_ONLY) for each in listed.kwonlyargs]
             padding = [None] * (len(listed.posonlyargs) + len(listed.args) - len(listed.defaults))

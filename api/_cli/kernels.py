@@ -94,7 +94,7 @@ def _explain(args: argparse.Namespace) -> int:
         if args.prepack:
             first = arguments.pop(op._parameters[0].name)
             kernel = arguments.pop("kernel", None)
-            real = {
+            real: dict[str, Any] = {
                 name: np.zeros_like(x) if isinstance(x, np.ndarray) else x for name, x in arguments.items()
             }
             explanation = op.prepack(**real).explain(first, kernel=kernel, cpu=cpu)
