@@ -6,10 +6,12 @@ from kernelpick.hal import cpu
 # Everything else needs NumPy, so it loads on first use: `cpu()` alone then takes milliseconds.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from kernelpick._include import get_include
     from kernelpick._ops import gemm, matmul
     from kernelpick.registry.errors import DispatchError
     from kernelpick.registry.op import define_op
     from kernelpick.registry.options import configure, options
+    from kernelpick.registry.plugins import load_plugin
     from kernelpick.registry.spec import Spec
     from kernelpick.registry.tracing import trace
 
@@ -20,7 +22,9 @@ __all__ = [
     "cpu",
     "define_op",
     "gemm",
+    "get_include",
     "hal",
+    "load_plugin",
     "matmul",
     "options",
     "trace",
@@ -32,6 +36,8 @@ _HOMES = {
     "configure": "registry.options",
     "define_op": "registry.op",
     "gemm": "_ops",
+    "get_include": "_include",
+    "load_plugin": "registry.plugins",
     "matmul": "_ops",
     "options": "registry.options",
     "trace": "registry.tracing",

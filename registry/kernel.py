@@ -49,21 +49,23 @@ def check_fields(
 
 def compiled_kernels(op: Definition) -> list[Kernel]:
     """The op's kernels that are declared in this library's own C++."""
-    return [_from_declaration(op, each) for each in _declarations() if each.op == op.name]
+    return [from_declaration(op, each, built_in=True) for each in _declarations() if each.op == op.name]
 
 
 _declarations = cache(_native.declarations)
 
 
-def _from_declaration(op: Definition, declared: _native.Declaration) -> Kernel:
+def from_declaration(op: Definition, declared: _native.Declaration, built_in: bool) -> Kernel:
     takes = frozenset(declared.takes.split())
     if unknown := takes - op.defaults.keys():
-        raise ValueError(f"{op.name}.{declared.name} takes {min(unknown)!r}, which is no optional parameter")
+        raise ValueError(f"it takes {min(unknown)!r}, which is no optional parameter of the op")
+    if not (declared.runs or declared.not_built):
+        raise ValueError("it has no function; end its declaration with KP_RUN(function)")
     return Kernel(
         **check_fields(op, declared.name, declared.needs, declared.when, declared.prefer, declared.priority),
         layout=declared.layout.name if declared.layout else None,
         built=not declared.not_built,
         _takes=takes,
         _target=declared,
-        _built_in=True,
+        _built_in=built_in,
     )

@@ -3,13 +3,14 @@
 import keyword
 import os
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, TypeVar
 
 from kernelpick import _native
 from kernelpick.registry.definition import Definition
 from kernelpick.registry.dispatch import Dispatcher, Route
 from kernelpick.registry.errors import suggest
+from kernelpick.registry.installed import load_installed
 from kernelpick.registry.kernel import Kernel, check_fields, compiled_kernels
 from kernelpick.registry.prepacked import Prepacked
 from kernelpick.registry.python_kernel import PythonKernel
@@ -43,6 +44,7 @@ class Op(Dispatcher):
     @property
     def kernels(self) -> tuple[Kernel, ...]:
         """The declarations of all kernels, whether or not they can run here."""
+        load_installed()
         return self._kernels
 
     @property
@@ -108,7 +110,8 @@ class Op(Dispatcher):
         return add
 
     def unregister(self, name: str) -> None:
-        """Removes a kernel that `register` added."""
+        """Removes a kernel that `register` or a plug-in added."""
+        load_installed()
         with _changing:
             others = self._others_than(name, replace=True)
             if len(others) == len(self._kernels):
@@ -151,7 +154,7 @@ class Op(Dispatcher):
         return tuple(kernel for kernel in self._kernels if kernel.name != name)
 
     def _route(self, machine: Machine, request: Request) -> Route:
-        return Route(select(self._kernels, machine, request))
+        return Route(select(self.kernels, machine, request))
 
     def __reduce__(self) -> tuple[Any, ...]:
         from kernelpick.registry.stored import reduce_op
@@ -164,6 +167,21 @@ class Op(Dispatcher):
 
 def _listing_order(kernel: Kernel) -> tuple[int, str]:
     return -kernel.priority, kernel.name
+
+
+def exchange_kernels(old: Collection[Kernel], new: Collection[Kernel]) -> None:
+    """Removes some kernels and adds others, of any ops. If a name is taken, nothing changes."""
+    with _changing:
+        changed = {
+            name: {kernel.name: kernel for kernel in OPS[name]._kernels if kernel not in old}
+            for name in {kernel.op for kernel in (*old, *new)}
+        }
+        for kernel in new:
+            if changed[kernel.op].setdefault(kernel.name, kernel) is not kernel:
+                raise ValueError(f"the name {kernel.op}.{kernel.name} is taken")
+        for name, kernels in changed.items():
+            OPS[name]._kernels = tuple(sorted(kernels.values(), key=_listing_order))
+    _native.forget_plans()
 
 
 def add_op(definition: Definition) -> Op:

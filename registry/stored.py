@@ -8,6 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from kernelpick.registry.definition import Definition
+from kernelpick.registry.installed import load_installed
 from kernelpick.registry.op import OPS, Op
 from kernelpick.registry.prepacked import Prepacked
 
@@ -23,6 +24,8 @@ def load_op(name: str, home: str | None) -> Op:
     """`home` is the module of a user's op's check, whose import is likely to define the op."""
     if name not in OPS:
         import_module(home or "kernelpick._ops")
+    if name not in OPS:
+        load_installed()
     if name not in OPS:
         raise ValueError(f"the pickle needs the op {name!r}, which is not defined in this process")
     return OPS[name]

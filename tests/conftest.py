@@ -38,3 +38,10 @@ def define():
 def configure():
     yield kp.configure
     kp.configure(disable=None, exclude=None, threads=None, mode=None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _keep_the_users_cache_clean(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield

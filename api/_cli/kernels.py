@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from kernelpick._cli.hardware import add_cpu_option, read_cpu
@@ -38,14 +39,30 @@ def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
 
     for parser in (kernels, explain):
         add_cpu_option(parser)
+        add_plugin_option(parser)
         parser.add_argument("--json", action="store_true", help="print JSON")
 
 
-def _find_ops(names: list[str]) -> list[Op]:
+def add_plugin_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="load a .cpp file or a shared library first",
+    )
+
+
+def _find_ops(names: list[str], plugins: Sequence[str] = ()) -> list[Op]:
     import kernelpick._ops  # noqa: F401  (defines the built-in ops)
     from kernelpick.registry.errors import suggest
+    from kernelpick.registry.installed import load_installed
     from kernelpick.registry.op import OPS
+    from kernelpick.registry.plugins import load_plugin
 
+    load_installed()
+    for plugin in plugins:
+        load_plugin(plugin)
     for name in names:
         if name not in OPS:
             raise ValueError(f"no op is named {name!r}; {suggest(name, OPS)}")
@@ -61,7 +78,7 @@ def _list_kernels(args: argparse.Namespace) -> int:
     fields = ("op", "name", "needs", "when", "prefer", "priority", "layout", "built")
     listed: list[dict[str, Any]] = [
         {field: getattr(kernel, field) for field in fields} | {"runs": not reason, "reason": reason}
-        for op in _find_ops(args.ops)
+        for op in _find_ops(args.ops, args.plugin)
         for kernel in op.kernels
         for reason in [why_unable(kernel, machine)]
     ]
@@ -87,7 +104,7 @@ def _explain(args: argparse.Namespace) -> int:
     from kernelpick._cli.shapes import read_call
     from kernelpick.registry.errors import DispatchError
 
-    (op,) = _find_ops([args.op])
+    (op,) = _find_ops([args.op], args.plugin)
     arguments, cpu = read_call(op, args.arguments), read_cpu(args.cpu) if args.cpu else None
     try:
         explanation = op.explain(**arguments, cpu=cpu)

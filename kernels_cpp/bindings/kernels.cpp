@@ -1,5 +1,6 @@
 // The C++ kernels' declarations and layouts, and the settings of the runtime that they use.
 
+#include <cstring>
 #include <memory>
 
 #include "bindings/arguments.h"
@@ -42,10 +43,19 @@ void unpack(const kp_layout& layout, const Buffer& buffer, const py::tuple& valu
   LayoutCall(values, threads).run(layout.unpack, layout, buffer);
 }
 
-py::list declarations() {
+// Copies of the declarations, in which the fields that an older plug-in lacks have their defaults.
+py::list open_plugin(const kp_plugin& plugin) {
+  if (plugin.version != KP_INTERFACE_VERSION) {
+    raise(PyExc_ValueError,
+          "it was built for version %d of the interface, and this kernelpick has version %d", plugin.version,
+          KP_INTERFACE_VERSION);
+  }
+  plugin.connect(&runtime::services());
   py::list kernels;
-  for (const Declaration* link = Declaration::first; link; link = link->next) {
-    kernels.append(py::cast(&link->kernel, py::return_value_policy::reference));
+  for (int index = 0; const kp_kernel* declared = plugin.kernel(index); ++index) {
+    kp_kernel kernel{};
+    std::memcpy(static_cast<void*>(&kernel), declared, std::min(declared->size, sizeof kernel));
+    kernels.insert(0, kernel);  // the list runs from the last declaration to the first
   }
   return kernels;
 }
@@ -58,8 +68,6 @@ const char* text_or_empty(const kp_kernel& kernel) {
 }  // namespace
 
 void bind_kernels(py::module_& module) {
-  host = &runtime::services();
-
   py::class_<Buffer>(module, "Buffer").def_property_readonly("nbytes", &Buffer::size);
   py::class_<kp_layout>(module, "Layout")
       .def_readonly("name", &kp_layout::name)
@@ -73,10 +81,13 @@ void bind_kernels(py::module_& module) {
       .def_property_readonly("prefer", text_or_empty<&kp_kernel::prefer>)
       .def_property_readonly("takes", text_or_empty<&kp_kernel::takes>)
       .def_property_readonly("not_built", text_or_empty<&kp_kernel::not_built>)
+      .def_property_readonly("runs", [](const kp_kernel& kernel) { return kernel.run != nullptr; })
       .def_readonly("priority", &kp_kernel::priority)
       .def_readonly("strided", &kp_kernel::strided)
       .def_readonly("layout", &kp_kernel::layout);
-  module.def("declarations", declarations);
+  module.def("declarations", [] { return open_plugin(plugin); });
+  module.def("open_plugin",
+             [](uintptr_t entry) { return open_plugin(*reinterpret_cast<const kp_plugin* (*)()>(entry)()); });
 
   module.def("set_log_level",
              [](int level) { __atomic_store_n(&runtime::services().log_level, level, __ATOMIC_RELAXED); });

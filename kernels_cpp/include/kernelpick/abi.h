@@ -1,10 +1,12 @@
 // The C interface between kernels and the call path. Each struct begins with its own size, so that
-// fields can be added at the end.
+// fields can be added at the end. Any other change raises the version.
 #ifndef KERNELPICK_ABI_H_
 #define KERNELPICK_ABI_H_
 
 #include <stddef.h>
 #include <stdint.h>
+
+#define KP_INTERFACE_VERSION 1
 
 typedef enum kp_status { KP_DONE, KP_DECLINED, KP_OUT_OF_MEMORY, KP_FAILED } kp_status;
 
@@ -65,20 +67,25 @@ typedef struct kp_layout {
   kp_function unpack;  // from `packed` into the arguments
 } kp_layout;
 
-typedef struct kp_kernel {
+typedef struct kp_kernel kp_kernel;
+struct kp_kernel {
   size_t size;
   const char* op;
   const char* name;
   const char* needs;   // CPU features
   const char* when;    // the calls that it is correct for
   const char* prefer;  // the calls that it is fast for
+#ifdef __cplusplus
+  int priority = 200;  // above every built-in kernel
+#else
   int priority;
+#endif
   const char* takes;  // the optional parameters that it supports, separated by spaces
   int strided;        // whether it takes arrays that are not C-contiguous
   const kp_layout* layout;
   const char* not_built;  // why this build lacks it, or null
   kp_function run;
-} kp_kernel;
+};
 
 // What the library does for a running kernel, on the calling thread or a worker.
 typedef struct kp_host {
@@ -91,5 +98,13 @@ typedef struct kp_host {
   void* (*acquire_scratch)(size_t bytes);  // aligned to 64 bytes; null if memory ran out
   void (*release_scratch)(void);           // the last that this thread acquired
 } kp_host;
+
+// A plug-in exports `const kp_plugin* kernelpick_plugin(void)`. kernel.h does that for C++.
+typedef struct kp_plugin {
+  size_t size;
+  int version;                            // KP_INTERFACE_VERSION; nothing below is read unless it is known
+  void (*connect)(const kp_host* host);   // called before any kernel
+  const kp_kernel* (*kernel)(int index);  // null past the last
+} kp_plugin;
 
 #endif  // KERNELPICK_ABI_H_

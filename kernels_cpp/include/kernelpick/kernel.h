@@ -11,6 +11,9 @@
 #include "kernelpick/abi.h"
 #include "kernelpick/target.h"
 
+// Each module has its own copy of all this, whatever flags it is compiled with.
+#pragma GCC visibility push(hidden)
+
 namespace kp {
 
 using Index = ptrdiff_t;
@@ -21,6 +24,17 @@ inline const kp_host* host = nullptr;
 inline const kp_value& argument(const kp_call& call, int position) {
   const char* first = reinterpret_cast<const char*>(call.arguments);
   return *reinterpret_cast<const kp_value*>(first + position * call.arguments->size);
+}
+
+template <class T>
+T* data(const kp_value& array) {
+  return static_cast<T*>(array.data);
+}
+
+inline Index element_count(const kp_value& array) {
+  Index count = 1;
+  for (int axis = 0; axis < array.ndim; ++axis) count *= array.shape[axis];
+  return count;
 }
 
 // Memory that the thread reuses from call to call, aligned to 64 bytes and not cleared.
@@ -96,12 +110,31 @@ struct Declaration {
   host->log(level, file, line, message);
 }
 
+inline const kp_kernel* declared_kernel(int index) {
+  const Declaration* link = Declaration::first;
+  while (link && index--) link = link->next;
+  return link ? &link->kernel : nullptr;
+}
+
+inline constexpr kp_plugin plugin{sizeof(kp_plugin), KP_INTERFACE_VERSION,
+                                  [](const kp_host* given) { host = given; }, declared_kernel};
+
 }  // namespace kp
+
+#pragma GCC visibility pop
+
+#if defined(_WIN32)
+#define KP_EXPORT __attribute__((dllexport, used))
+#else
+#define KP_EXPORT __attribute__((visibility("default"), used))
+#endif
+
+extern "C" KP_EXPORT inline const kp_plugin* kernelpick_plugin() { return &kp::plugin; }
 
 #define KP_JOIN_TOKENS(a, b) a##b
 #define KP_JOIN(a, b) KP_JOIN_TOKENS(a, b)
 
-// Declares a kernel, with the fields of kp_kernel as designated initialisers.
+// Declares a kernel, with the fields of kp_kernel as designated initialisers, in their order.
 #define KP_KERNEL(...) \
   static const ::kp::Declaration KP_JOIN(kp_kernel_, __COUNTER__)({.size = sizeof(kp_kernel), __VA_ARGS__})
 

@@ -19,13 +19,24 @@
 #define KP_TARGET_END KP_PRAGMA(GCC pop_options)
 #endif
 
-// For a declaration's `not_built`: null where the instruction set is compiled, or else the reason.
+// KP_RUN_ON_X86_64(function) ends a declaration. For another target it says why the kernel is not built,
+// and the function need not exist.
 #if defined(__x86_64__)
 #define KP_X86_64 1
-#define KP_UNLESS_X86_64 nullptr
+#define KP_RUN_ON_X86_64(...) .run = ::kp::entry<__VA_ARGS__>
 #else
 #define KP_X86_64 0
-#define KP_UNLESS_X86_64 "the build's target is not x86-64"
+#define KP_RUN_ON_X86_64(...) .not_built = "the build's target is not x86-64"
 #endif
+
+#if defined(__aarch64__)
+#define KP_AARCH64 1
+#define KP_RUN_ON_AARCH64(...) .run = ::kp::entry<__VA_ARGS__>
+#else
+#define KP_AARCH64 0
+#define KP_RUN_ON_AARCH64(...) .not_built = "the build's target is not AArch64"
+#endif
+
+#define KP_RUN(...) .run = ::kp::entry<__VA_ARGS__>
 
 #endif  // KERNELPICK_TARGET_H_

@@ -23,13 +23,13 @@ constexpr Micro kMicro{.panel = 16};
 
 constexpr char kNeeds[] = "avx2 and fma and f16c";
 
-KP_PRODUCT_KERNEL(kMicro, always<Path::kBlocked>, KP_UNLESS_X86_64, .name = "avx2", .needs = kNeeds,
+KP_PRODUCT_KERNEL(kMicro, always<Path::kBlocked>, KP_RUN_ON_X86_64, .name = "avx2", .needs = kNeeds,
                   .when = kTypes, .priority = 50);
-KP_PRODUCT_KERNEL(kMicro, always<Path::kRows>, KP_UNLESS_X86_64, .name = "avx2_rows", .needs = kNeeds,
+KP_PRODUCT_KERNEL(kMicro, always<Path::kRows>, KP_RUN_ON_X86_64, .name = "avx2_rows", .needs = kNeeds,
                   .when = kTypes, .prefer = kPreferRows, .priority = 51);
-KP_PRODUCT_KERNEL(kMicro, always<Path::kDots>, KP_UNLESS_X86_64, .name = "avx2_dots", .needs = kNeeds,
+KP_PRODUCT_KERNEL(kMicro, always<Path::kDots>, KP_RUN_ON_X86_64, .name = "avx2_dots", .needs = kNeeds,
                   .when = kTypes, .prefer = kPreferDots, .priority = 52);
-KP_PRODUCT_KERNEL(kMicro, always<Path::kSmall>, KP_UNLESS_X86_64, .name = "avx2_small", .needs = kNeeds,
+KP_PRODUCT_KERNEL(kMicro, always<Path::kSmall>, KP_RUN_ON_X86_64, .name = "avx2_small", .needs = kNeeds,
                   .when = kTypes, .prefer = kPreferSmall, .priority = 53);
 
 }  // namespace kp::matmul

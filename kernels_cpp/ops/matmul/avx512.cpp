@@ -23,13 +23,13 @@ constexpr Micro kMicro{.panel = 64};
 
 constexpr char kNeeds[] = "avx512f";
 
-KP_PRODUCT_KERNEL(kMicro, always<Path::kBlocked>, KP_UNLESS_X86_64, .name = "avx512", .needs = kNeeds,
+KP_PRODUCT_KERNEL(kMicro, always<Path::kBlocked>, KP_RUN_ON_X86_64, .name = "avx512", .needs = kNeeds,
                   .when = kTypes, .priority = 70);
-KP_PRODUCT_KERNEL(kMicro, always<Path::kRows>, KP_UNLESS_X86_64, .name = "avx512_rows", .needs = kNeeds,
+KP_PRODUCT_KERNEL(kMicro, always<Path::kRows>, KP_RUN_ON_X86_64, .name = "avx512_rows", .needs = kNeeds,
                   .when = kTypes, .prefer = kPreferRows, .priority = 71);
-KP_PRODUCT_KERNEL(kMicro, always<Path::kDots>, KP_UNLESS_X86_64, .name = "avx512_dots", .needs = kNeeds,
+KP_PRODUCT_KERNEL(kMicro, always<Path::kDots>, KP_RUN_ON_X86_64, .name = "avx512_dots", .needs = kNeeds,
                   .when = kTypes, .prefer = kPreferDots, .priority = 72);
-KP_PRODUCT_KERNEL(kMicro, always<Path::kSmall>, KP_UNLESS_X86_64, .name = "avx512_small", .needs = kNeeds,
+KP_PRODUCT_KERNEL(kMicro, always<Path::kSmall>, KP_RUN_ON_X86_64, .name = "avx512_small", .needs = kNeeds,
                   .when = kTypes, .prefer = kPreferSmall, .priority = 73);
 
 }  // namespace kp::matmul

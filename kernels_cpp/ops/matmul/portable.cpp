@@ -22,6 +22,6 @@ Path choose_path(const Product& product) {
 
 }  // namespace
 
-KP_PRODUCT_KERNEL(kMicro, choose_path, nullptr, .name = "portable", .when = kTypes, .priority = 0);
+KP_PRODUCT_KERNEL(kMicro, choose_path, KP_RUN, .name = "portable", .when = kTypes, .priority = 0);
 
 }  // namespace kp::matmul

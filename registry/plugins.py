@@ -1,0 +1,59 @@
+"""C++ kernels from outside the library."""
+
+import ctypes
+import os
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+
+from kernelpick import _native
+from kernelpick.registry.compiler import SOURCE_SUFFIXES, compiled
+from kernelpick.registry.errors import suggest
+from kernelpick.registry.kernel import Kernel, from_declaration
+from kernelpick.registry.op import OPS, exchange_kernels
+
+_loaded: dict[Path, tuple[Kernel, ...]] = {}
+
+
+def load_plugin(path: str | os.PathLike[str]) -> tuple[Kernel, ...]:
+    """Registers the kernels that a `.cpp` file or a shared library declares, and returns them.
+
+    A source file is compiled with `CXX` and `CXXFLAGS`, and cached by its content. Loading a path again
+    replaces the kernels that it gave before. If anything is wrong, ValueError says what, and no kernel
+    is registered.
+    """
+    file = Path(path).resolve(strict=True)
+    library = compiled(file) if file.suffix.lower() in SOURCE_SUFFIXES else file
+    import_module("kernelpick._ops")
+    try:
+        kernels = tuple(map(_read_kernel, _open(library)))
+        exchange_kernels(_loaded.get(file, ()), kernels)
+    except ValueError as error:
+        raise ValueError(f"the plug-in {file}: {error}") from None
+    _loaded[file] = kernels
+    return kernels
+
+
+@cache
+def _open(library: Path) -> list[_native.Declaration]:
+    """A library is never closed, since a running call may be inside it."""
+    try:
+        address = ctypes.cast(ctypes.CDLL(str(library)).kernelpick_plugin, ctypes.c_void_p).value
+    except OSError as error:
+        raise ValueError(f"it is no C++ source, and does not load as a shared library: {error}") from None
+    except AttributeError:
+        address = None
+    if not address or not (declarations := _native.open_plugin(address)):
+        raise ValueError("it declares no kernel; include <kernelpick/kernel.h> and use KP_KERNEL")
+    return declarations
+
+
+def _read_kernel(declared: _native.Declaration) -> Kernel:
+    if declared.op not in OPS:
+        raise ValueError(
+            f"no op is named {declared.op!r} (define_op must come first); {suggest(declared.op, OPS)}"
+        )
+    try:
+        return from_declaration(OPS[declared.op]._definition, declared, built_in=False)
+    except ValueError as error:
+        raise ValueError(f"{declared.op}.{declared.name}: {error}") from None
