@@ -11,6 +11,7 @@ from platformdirs import user_cache_path
 
 from kernelpick import hal
 from kernelpick._include import get_include
+from kernelpick.registry.errors import CompileError
 
 SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx")
 
@@ -47,5 +48,5 @@ def _run(command: list[str], source: Path) -> bytes:
             "install GCC or Clang, or set CXX"
         ) from None
     if result.returncode:
-        raise ValueError(f"{source} does not compile:\n{result.stderr.decode(errors='replace').rstrip()}")
+        raise CompileError(f"{source} does not compile:\n{result.stderr.decode(errors='replace').rstrip()}")
     return result.stdout

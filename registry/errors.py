@@ -1,4 +1,4 @@
-"""The one exception of our own, and help for misspelt names."""
+"""Our exceptions, and help for misspelt names."""
 
 from collections.abc import Iterable
 
@@ -7,6 +7,10 @@ class DispatchError(RuntimeError):
     """No kernel can run a call, or the one that was asked for cannot."""
 
     __module__ = "kernelpick"
+
+
+class CompileError(ValueError):
+    """A plug-in's source does not compile. The message ends with the compiler's report."""
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

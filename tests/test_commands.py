@@ -6,7 +6,7 @@ import sys
 
 import numpy as np
 import pytest
-from support import KERNELS, normal
+from support import KERNELS, normal, run_python
 
 import kernelpick as kp
 from kernelpick._cli import main
@@ -103,6 +103,25 @@ def test_a_mistake_gives_one_line_and_status_2(run, line, message):
     status, text, errors = run(line)
     assert (status, text, errors.count("\n")) == (2, "", 1)
     assert message in errors
+
+
+def test_new_writes_a_package_that_works_as_it_stands(run, tmp_path):
+    folder = tmp_path / "some place" / "my-kernels"
+    status, text, _ = run("new", folder)
+    assert (status, f"pip install --editable '{folder}'" in text) == (0, True)
+    code = f"""
+        import sys; sys.path.append({str(folder / "src")!r})
+        from my_kernels import axpy
+        from kernelpick._cli import main
+        assert (axpy(a, a, alpha=2) == 3).all() and kp.verify(axpy)
+        sys.exit(main("explain my_kernels.axpy 9 9 alpha=2".split()))
+    """
+    result = run_python(code)
+    assert (result.returncode, "size=9" in result.stdout) == (0, True), result.stderr
+    for name, message in [("my-kernels", "not empty"), ("2fast", "cannot name"), ("json", "clash")]:
+        status, _, errors = run("new", folder.with_name(name))
+        assert (status, message in errors) == (2, True)
+    assert list(folder.parent.iterdir()) == [folder]
 
 
 def test_as_a_module():

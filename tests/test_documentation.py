@@ -1,6 +1,9 @@
 """The examples in docstrings and pages run, and print what they say."""
 
 import doctest
+import re
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -34,6 +37,13 @@ def test_pages(page, tmp_path, monkeypatch):
     before = kp.matmul.kernels
     exec("".join(blocks), {})
     assert kp.matmul.kernels == before
+
+
+def test_add_a_kernel(tmp_path):
+    page = (ROOT / "docs/add-a-kernel.md").read_text(encoding="utf-8")
+    (source,), code = (re.findall(f"```{kind}\n(.*?)```", page, re.DOTALL) for kind in ("cpp", "python"))
+    (tmp_path / "vector.cpp").write_text(source)
+    subprocess.run([sys.executable, "-c", "".join(code)], cwd=tmp_path, check=True)
 
 
 def test_the_public_names():

@@ -6,8 +6,9 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from kernelpick._cli import bench, hardware, kernels
+from kernelpick._cli import bench, hardware, kernels, new
 from kernelpick._cli.output import harmless
+from kernelpick.registry.errors import CompileError
 
 
 class _Parser(argparse.ArgumentParser):
@@ -28,7 +29,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="kernelpick", description="What this CPU can run, and which kernel a call gets.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (hardware, kernels, bench):
+    for module in (hardware, kernels, bench, new):
         module.add_commands(commands)
     try:
         args, rest = parser.parse_known_args(argv)
@@ -47,6 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         message = str(error)
         if isinstance(error, OSError) and error.filename:
             message = f"{error.filename}: {error.strerror}"
-        print(f"kernelpick: {harmless(' '.join(message.splitlines())) or 'out of memory'}", file=sys.stderr)
+        if not isinstance(error, CompileError):  # a compiler's report needs its lines
+            message = " ".join(message.splitlines())
+        print(f"kernelpick: {harmless(message) or 'out of memory'}", file=sys.stderr)
         return 2
     return status

@@ -13,7 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 from kernelpick.registry.arrays import Array
 from kernelpick.registry.errors import suggest
 from kernelpick.registry.op import Op
-from kernelpick.registry.parameters import Role
+from kernelpick.registry.parameters import Parameter, Role
 
 _SHORT_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
 _ARRAY = re.compile(r"(?P<sizes>[^.:]*)(?P<before>\.T)?(:(?P<dtype>\w+))?(?P<after>\.T)?")
@@ -54,6 +54,15 @@ def _read_literal(text: str) -> Any:
         return text
 
 
+def _means_array(parameter: Parameter, text: str) -> bool:
+    """A user's op does not say which parameters are arrays. A bare number is one only if it is required."""
+    if parameter.role is not Role.ANY:
+        return parameter.role is Role.ARRAY
+    return bool(re.fullmatch(r"\d+([xX]\d+)*(\.T|:\w+)*", text)) and not (
+        text.isdecimal() and parameter.optional
+    )
+
+
 def read_call(op: Op, words: list[str]) -> dict[str, Any]:
     """The arguments by name."""
     parameters = {parameter.name: parameter for parameter in op._parameters}
@@ -70,6 +79,6 @@ def read_call(op: Op, words: list[str]) -> dict[str, Any]:
             raise ValueError(f"{name} is given twice")
         if name not in (*parameters, "kernel"):
             raise ValueError(f"{op.name} has no parameter {name!r}; {suggest(name, parameters)}")
-        is_array = name in parameters and parameters[name].role is Role.ARRAY
+        is_array = name in parameters and _means_array(parameters[name], text)
         arguments[name] = read_array(text) if is_array else _read_literal(text)
     return arguments

@@ -1,0 +1,51 @@
+"""The command `new`: a plug-in package to start from."""
+
+from __future__ import annotations
+
+import argparse
+import keyword
+import re
+import shlex
+import sys
+from pathlib import Path
+from string import Template
+from typing import Any
+
+from kernelpick._cli.output import harmless
+
+_FILES = ("pyproject.toml", "benchmark.py", "src/$package/__init__.py", "src/$package/kernels.cpp")
+
+
+def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
+    parser = commands.add_parser("new", help="write a small plug-in package to start from")
+    parser.add_argument("folder", metavar="NAME", type=Path, help="a new folder, whose name is the package's")
+    parser.set_defaults(run=_new)
+
+
+def _new(args: argparse.Namespace) -> int:
+    folder: Path = args.folder
+    package = folder.name.replace("-", "_")
+    if not re.fullmatch(r"[A-Za-z](\w*[A-Za-z0-9])?", package, re.ASCII) or keyword.iskeyword(package):
+        raise ValueError(
+            f"{folder.name!r} cannot name a package; use letters, digits, - and _, as in my-kernels"
+        )
+    if package in (*sys.stdlib_module_names, "kernelpick", "numpy"):
+        raise ValueError(f"a package named {package!r} would clash with the module of that name")
+    if folder.exists() and any(folder.iterdir()):
+        raise ValueError(f"{folder} exists already, and is not empty")
+
+    for name in _FILES:
+        template = Path(__file__).with_name("template") / f"{Path(name).name}.txt"
+        file = folder / Template(name).substitute(package=package)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(Template(template.read_text()).substitute(package=package, project=folder.name))
+
+    where = shlex.quote(str(folder.absolute()))
+    steps = [
+        f"pip install --editable {where}",
+        f"kernelpick verify {package}.axpy",
+        f"kernelpick explain {package}.axpy 1000 1000",
+        f"python {where}/benchmark.py",
+    ]
+    print(harmless("\n  ".join([f"Wrote the op {package}.axpy and its kernels. Next:", *steps])))
+    return 0
