@@ -67,24 +67,27 @@ typedef struct kp_layout {
   kp_function unpack;  // from `packed` into the arguments
 } kp_layout;
 
+// In C++, a declaration may leave fields out.
+#ifdef __cplusplus
+#define KP_DEFAULT(value) = value
+#else
+#define KP_DEFAULT(value)
+#endif
+
 typedef struct kp_kernel kp_kernel;
 struct kp_kernel {
   size_t size;
   const char* op;
   const char* name;
-  const char* needs;   // CPU features
-  const char* when;    // the calls that it is correct for
-  const char* prefer;  // the calls that it is fast for
-#ifdef __cplusplus
-  int priority = 200;  // above every built-in kernel
-#else
-  int priority;
-#endif
-  const char* takes;  // the optional parameters that it supports, separated by spaces
-  int strided;        // whether it takes arrays that are not C-contiguous
-  const kp_layout* layout;
-  const char* not_built;  // why this build lacks it, or null
-  kp_function run;
+  const char* needs KP_DEFAULT("");   // CPU features
+  const char* when KP_DEFAULT("");    // the calls that it is correct for
+  const char* prefer KP_DEFAULT("");  // the calls that it is fast for
+  int priority KP_DEFAULT(200);       // built-in kernels have 0 to 100
+  const char* takes KP_DEFAULT("");   // the optional parameters that it supports, separated by spaces
+  int strided KP_DEFAULT(0);          // whether it takes arrays that are not C-contiguous
+  const kp_layout* layout KP_DEFAULT(nullptr);
+  const char* not_built KP_DEFAULT(nullptr);  // why this build lacks it
+  kp_function run KP_DEFAULT(nullptr);
 };
 
 // What the library does for a running kernel, on the calling thread or a worker.

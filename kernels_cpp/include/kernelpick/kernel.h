@@ -62,7 +62,7 @@ void parallel_for(Index count, int threads, const Task& task) {
   struct State {
     const Task& task;
     std::atomic<bool> failed{false};
-    std::exception_ptr error;
+    std::exception_ptr error = nullptr;
   } state{task};
   const auto run_one = [](void* opaque, Index index) {
     State& shared = *static_cast<State*>(opaque);
