@@ -29,6 +29,14 @@ class Definition:
     cases: Any = None
     packing: Packing | None = None
 
+    def __post_init__(self) -> None:
+        # An iterator would be empty the second time. The calls themselves are checked when they are used.
+        if not (self.cases is None or callable(self.cases) or isinstance(self.cases, list | tuple)):
+            raise TypeError(
+                "cases must be a list of calls, or a function of a numpy.random.Generator that gives them, "
+                f"not {type(self.cases).__name__}"
+            )
+
     @cached_property
     def parameters(self) -> tuple[Parameter, ...]:
         return read_parameters(self.check)

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from kernelpick._ops import product_cases
 from kernelpick._ops import product_formulas as formulas
 from kernelpick._ops.activations import check_activation
 from kernelpick._ops.floats import FLOAT32, KERNEL_FLOATS, name_of
@@ -157,9 +158,10 @@ def _define(
     check: Callable[..., Spec],
     reference: Callable[..., Array],
     by_numpy: Callable[..., Array],
+    cases: Callable[..., Any],
     packing: Packing,
 ) -> Op:
-    definition = Definition(name, check, FACTS, reference, packing=packing)
+    definition = Definition(name, check, FACTS, reference, cases, packing)
     op = add_op(definition)
     other_types = f"b_dtype not in {KERNEL_FLOATS} or a_dtype not in ('float32', b_dtype)"
     fields = check_fields(definition, "numpy", needs="", when=other_types, prefer="", priority=0)
@@ -172,6 +174,7 @@ matmul = _define(
     check_matmul,
     formulas.matmul_reference,
     formulas.matmul_by_numpy,
+    product_cases.matmul_cases,
     Packing(("b",), (), _known_of_matmul),
 )
 gemm = _define(
@@ -179,5 +182,6 @@ gemm = _define(
     check_gemm,
     formulas.gemm_reference,
     formulas.gemm_by_numpy,
+    product_cases.gemm_cases,
     Packing(("b",), ("trans_b",), _known_of_gemm),
 )

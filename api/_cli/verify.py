@@ -1,0 +1,49 @@
+"""The command `verify`."""
+
+from __future__ import annotations
+
+import argparse
+from typing import TYPE_CHECKING, Any
+
+from kernelpick._cli.kernels import _find_ops
+from kernelpick._cli.output import harmless, print_json
+
+if TYPE_CHECKING:
+    from kernelpick.registry.op import Op
+
+
+def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
+    parser = commands.add_parser("verify", help="check kernels against their op's reference")
+    parser.add_argument(
+        "target", nargs="?", metavar="OP[.KERNEL]", help="by default, every op that has a reference and cases"
+    )
+    parser.add_argument("--json", action="store_true", help="print JSON")
+    parser.set_defaults(run=_verify)
+
+
+def _read_target(target: str | None) -> list[tuple[Op, str | None]]:
+    ops = _find_ops([])
+    if target is None:
+        return [(op, None) for op in ops if op._definition.reference and op._definition.cases is not None]
+    # The names of both ops and kernels may have dots, so the longest op's name wins.
+    owners = [op.name for op in ops if f"{target}.".startswith(f"{op.name}.")]
+    (op,) = _find_ops([max(owners, key=len, default=target)])
+    return [(op, None if target == op.name else target.removeprefix(f"{op.name}."))]
+
+
+def _verify(args: argparse.Namespace) -> int:
+    from dataclasses import asdict
+
+    from kernelpick.registry.verify import verify
+
+    reports = []
+    for op, kernel in _read_target(args.target):
+        try:
+            reports.append(verify(op, kernel))
+        except TypeError as error:
+            raise ValueError(error) from None
+        if not args.json:  # as plain text, since a table would fold the line that is to be pasted
+            print(harmless(str(reports[-1])), end="\n\n")
+    if args.json:
+        print_json([{"passed": bool(report)} | asdict(report) for report in reports])
+    return 0 if all(reports) else 1

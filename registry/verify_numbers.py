@@ -1,0 +1,59 @@
+"""How close a result must be to the reference."""
+
+from functools import cache
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from kernelpick.registry.arrays import Array
+
+Dtype = np.dtype[Any]
+
+# By the name of the result's real type, and relative to the largest value.
+_BOUNDS = {"float64": 1e-12, "float32": 2e-5, "float16": 2e-3, "bfloat16": 1e-2}
+
+
+@cache
+def float_limits(dtype: Dtype) -> Any:
+    """The `finfo` of a real or complex floating-point type, and None for any other."""
+    try:
+        return ml_dtypes.finfo(dtype.type)
+    except ValueError:
+        return None
+
+
+def largest(expected: Array) -> float:
+    return float(np.abs(expected[np.isfinite(expected)]).max(initial=0))
+
+
+def fits(expected: Array, dtype: Dtype) -> bool:
+    """Whether a result of this type can hold the reference's values."""
+    if limits := float_limits(dtype):
+        return largest(expected) <= float(limits.max) / 2
+    exact = expected.dtype.kind != "f" or largest(expected) <= 2**53
+    return dtype.kind == "b" or (exact and bool((expected.astype(dtype) == expected).all()))
+
+
+def error_bound(dtype: Dtype, scale: float) -> float:
+    if not (limits := float_limits(dtype)):
+        return 0
+    relative = _BOUNDS.get(limits.dtype.name, max(float(limits.eps), _BOUNDS["float64"]))
+    return max(relative * scale, float(limits.smallest_subnormal))
+
+
+def unlike(expected: Array, dtype: Dtype) -> Array:
+    """An array that is wrong in every element, for a kernel to overwrite."""
+    if float_limits(dtype):
+        return np.array(np.where(np.isnan(expected), 1, np.nan), dtype, order="C")
+    return np.array(~expected.astype(dtype), order="C")
+
+
+def wrong_elements(result: Array, expected: Array, bound: float) -> Array:
+    if not float_limits(result.dtype):
+        return np.asarray(result != (expected != 0 if result.dtype.kind == "b" else expected))
+    wide = result.astype(np.complex128 if result.dtype.kind == "c" else np.float64)
+    wrong = np.asarray(~(np.abs(wide - expected) <= bound))
+    if wrong.any():  # NaN must match NaN, and infinity what rounds to it
+        wrong &= ~(np.isnan(wide) & np.isnan(expected)) & (result != expected.astype(result.dtype))
+    return wrong
