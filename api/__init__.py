@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kernelpick.registry.plugins import load_plugin
     from kernelpick.registry.spec import Spec
     from kernelpick.registry.tracing import trace
+    from kernelpick.registry.verify import verify
 
 __all__ = [
     "DispatchError",
@@ -28,6 +29,7 @@ __all__ = [
     "matmul",
     "options",
     "trace",
+    "verify",
 ]
 
 _HOMES = {
@@ -41,6 +43,7 @@ _HOMES = {
     "matmul": "_ops",
     "options": "registry.options",
     "trace": "registry.tracing",
+    "verify": "registry.verify",
 }
 
 if not TYPE_CHECKING:  # a type checker would take it to mean that every name exists
