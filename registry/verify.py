@@ -89,7 +89,9 @@ def _judge(op: Op, kernel: Kernel, trials: Trials) -> Verdict:
         cause = cause or str(death)
     if cause:
         trial = chosen[min(len(counts), len(chosen) - 1)]
-        code = f"from {__name__} import replay; replay{(op.name, kernel.name, trial.case, trial.variant.name)}"
+        code = (
+            f"from {__name__} import replay; replay{(op.name, kernel.name, trial.case, trial.variant.name)}"
+        )
         return Verdict(kernel.name, "failed", sum(counts) + 1, cause, str(trial), code)
     if not any(counts):
         return Verdict(kernel.name, "skipped", reason="it declined every call")

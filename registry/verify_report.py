@@ -31,7 +31,9 @@ class Report:
         rows = [("kernel", "status", "calls", "reason")]
         rows += [(each.name, each.status, str(each.calls), each.reason or "") for each in self.kernels]
         width = max(len(row[0]) for row in rows)
-        lines += [f"  {name:{width}}  {status:7}  {calls:>5}  {why}".rstrip() for name, status, calls, why in rows]
+        lines += [
+            f"  {name:{width}}  {status:7}  {calls:>5}  {why}".rstrip() for name, status, calls, why in rows
+        ]
         for each in self.kernels:
             if each.reproduce:
                 lines += ["", f"{each.name} failed on {each.call}. To run that again:", each.reproduce]

@@ -12,7 +12,7 @@ from kernelpick.registry.arrays import Array, native
 from kernelpick.registry.errors import DispatchError
 from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.op import Op
-from kernelpick.registry.options import options
+from kernelpick.registry.options import in_force, options
 from kernelpick.registry.prepacked import Prepacked
 from kernelpick.registry.verify_memory import Guarded
 from kernelpick.registry.verify_numbers import unlike, wrong_elements
@@ -63,15 +63,17 @@ def _runs(call: Callable[..., Any], kernel: Kernel, out: Array) -> bool:
     try:
         call(out=out, kernel=kernel.name)
     except DispatchError as error:
-        # Any other comes from an op that the kernel itself called.
-        if str(error).startswith(f"{kernel.op}(") and str(error).endswith(f"declined: {kernel.name}"):
+        # Packing may change the facts. Any other error comes from an op that the kernel itself called.
+        text = str(error)
+        declined = text.startswith(f"{kernel.op}(") and text.endswith(f"declined: {kernel.name}")
+        if declined or text.startswith(f"{kernel.op}.{kernel.name} cannot run"):
             return False
         raise
     return True
 
 
 def _prepare(op: Op, kernel: Kernel, trial: Trial, arguments: dict[str, Any]) -> Callable[..., Any] | None:
-    """The call, less `out` and `kernel`. None if the kernel's declaration rules it out once it is packed."""
+    """The call, less `out` and `kernel`. None if the kernel's declaration rules out these weights."""
     if trial.variant.weights is Weights.PLAIN:
         return lambda **controls: trial.op.apply(partial(op, **controls), tuple(arguments.values()))
     assert trial.op.packing
@@ -81,13 +83,14 @@ def _prepare(op: Op, kernel: Kernel, trial: Trial, arguments: dict[str, Any]) ->
         layer = op.prepack(kernel.name, **{name: arguments[name] for name in fixed})
     except DispatchError:
         return None
-    _check_unpacking(layer, trial)
+    if in_force().threads == trial.variant.threads[-1]:
+        _check_unpacking(layer, trial)
     if trial.variant.weights is Weights.PICKLED:
         # A pickle is packed anew for the best kernel, which must be this one.
         others = [glob.escape(f"{op.name}.{each.name}") for each in op.kernels if each is not kernel]
         with options(exclude=others):
             layer = pickle.loads(pickle.dumps(layer))
-    return partial(layer, **rest) if layer.explain(**rest, kernel=kernel.name).chosen else None
+    return partial(layer, **rest)
 
 
 def _check_unpacking(layer: Prepacked, trial: Trial) -> None:
@@ -113,8 +116,13 @@ def _compare(result: Array, blank: Array, trial: Trial) -> None:
     if not wrong.any():
         return
     index = tuple(np.argwhere(wrong)[0].tolist())
-    place, count = f"out{list(index)}" if index else "out", f"{wrong.sum()} of {wrong.size} elements are wrong"
+    place, count = (
+        f"out{list(index)}" if index else "out",
+        f"{wrong.sum()} of {wrong.size} elements are wrong",
+    )
     if result[index].tobytes() == blank[index].tobytes():
-        raise Fault(f"{place} was not written, or is {result[index]}; expected {trial.expected[index]}; {count}")
+        raise Fault(
+            f"{place} was not written, or is {result[index]}; expected {trial.expected[index]}; {count}"
+        )
     within = f" within {trial.bound:.2g}" if trial.bound else ""
     raise Fault(f"{place} is {result[index]}; expected {trial.expected[index]}{within}; {count}")

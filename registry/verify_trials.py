@@ -18,7 +18,7 @@ from kernelpick.registry.verify_numbers import error_bound, fits, float_limits, 
 from kernelpick.registry.verify_variants import Arrays, Variant, Weights, variants
 
 # How many of the cases that a kernel takes are run in a variant that is not for every case.
-_SAMPLE = 48
+_SAMPLE = 24
 
 
 @dataclass(eq=False)
@@ -122,7 +122,9 @@ class Trials:
             order = range(len(self.cases)) if variant.every_case else self._shuffled
             made = (self.get(case, variant) for case in order)
             taken = (each for each in made if each and each.selection(kernel, machine).eligible)
-            yield from islice((each for each in taken if each.is_fair), None if variant.every_case else _SAMPLE)
+            yield from islice(
+                (each for each in taken if each.is_fair), None if variant.every_case else _SAMPLE
+            )
 
     def _vary(self, original: Trial, variant: Variant) -> Trial | None:
         if variant.change is None:

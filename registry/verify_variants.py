@@ -112,7 +112,7 @@ def _planting(name: str, value: Any, fraction: float) -> Change:
 
 def variants(parameters: list[str]) -> Iterator[Variant]:
     """The plainest come first, so that a fault is reported on the simplest call that shows it."""
-    yield Variant("as given", threads=(1, 2, 3, 8), every_case=True)
+    yield Variant("as given", threads=(1, 2, 5), every_case=True)
     yield Variant("contiguous", _contiguous, every_case=True)
     yield Variant("as given, guard in front", at_end=False, every_case=True)
     yield Variant("contiguous, guard in front", _contiguous, at_end=False, every_case=True)

@@ -16,7 +16,12 @@ Shape = tuple[int, int, int]  # m, k, n
 Pair = tuple[str, str]  # the types of a and b
 
 _FLOAT32 = ("float32", "float32")
-_HALF_PAIRS = [("float16", "float16"), ("bfloat16", "bfloat16"), ("float32", "float16"), ("float32", "bfloat16")]
+_HALF_PAIRS = [
+    ("float16", "float16"),
+    ("bfloat16", "bfloat16"),
+    ("float32", "float16"),
+    ("float32", "bfloat16"),
+]
 _WIDE_PAIRS = [("float64", "float64"), ("float32", "float64"), ("float16", "float32"), ("int32", "int64")]
 _OTHER_PAIRS = [("int8", "int8"), ("uint8", "int32"), ("int8", "float32"), ("int32", "int32")]
 _OTHER_PAIRS += [("bool", "bool"), ("complex64", "complex64"), ("complex128", "float64")]
@@ -77,7 +82,9 @@ class _Maker:
             shapes = [self.shape(m=m) for m in (1, 1, 1, 2, 3, 4, 5, 6, 7, 13, 33)]
             for shape in [*shapes, (1, 64, 33), (1, 256, 64), (9, 33, 1), *_WHOLE_TILES[1:3], _LARGE[3]]:
                 yield self.operands(shape, pair)
-        for pair, shape in product(_WIDE_PAIRS + _OTHER_PAIRS, [(1, 16, 17), (5, 7, 9), (8, 16, 32), (17, 31, 3)]):
+        for pair, shape in product(
+            _WIDE_PAIRS + _OTHER_PAIRS, [(1, 16, 17), (5, 7, 9), (8, 16, 32), (17, 31, 3)]
+        ):
             yield self.operands(shape, pair)
 
     def mixed(self, count: int) -> Iterator[tuple[Shape, Pair]]:
