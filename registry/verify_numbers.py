@@ -18,7 +18,7 @@ _BOUNDS = {"float64": 1e-12, "float32": 2e-5, "float16": 2e-3, "bfloat16": 1e-2}
 def float_limits(dtype: Dtype) -> Any:
     """The `finfo` of a real or complex floating-point type, and None for any other."""
     try:
-        return ml_dtypes.finfo(dtype.type)
+        return ml_dtypes.finfo(dtype.type)  # type: ignore[no-untyped-call]
     except ValueError:
         return None
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import Enum, auto
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -123,7 +124,7 @@ def variants(parameters: list[str]) -> Iterator[Variant]:
     yield Variant("negative strides", _each(lambda array: np.flip(np.flip(array).copy())))
 
     yield Variant("large", _large, new_values=True, keeps_scale=True)
-    yield Variant("large negative", lambda *call: _large(*call, -1), new_values=True, keeps_scale=True)
+    yield Variant("large negative", partial(_large, first_sign=-1), new_values=True, keeps_scale=True)
     yield Variant("least", _least, new_values=True)
     for name in parameters:
         yield Variant(f"NaN in {name}", _planting(name, np.nan, 0.4), new_values=True, keeps_scale=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from itertools import cycle, product
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -95,7 +96,7 @@ class _Maker:
 
     def addend(self, shape: tuple[int, ...], pair: Pair) -> Array:
         dtype = str(self._random.choice(["float32", "float32", "float64", pair[1]]))
-        return self.array(shape, pair[0] if pair[0].startswith("int") else dtype, signed=np.prod(shape) >= 16)
+        return self.array(shape, pair[0] if pair[0].startswith("int") else dtype, signed=prod(shape) >= 16)
 
 
 def _stored_transposed(matrix: Array) -> Array:
