@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from kernelpick.registry.plugins import load_plugin
     from kernelpick.registry.spec import Spec
     from kernelpick.registry.tracing import trace
-    from kernelpick.registry.verify import verify
+    from kernelpick.registry.verification import verify
 
 __all__ = [
     "DispatchError",
@@ -43,7 +43,7 @@ _HOMES = {
     "matmul": "_ops",
     "options": "registry.options",
     "trace": "registry.tracing",
-    "verify": "registry.verify",
+    "verify": "registry.verification",
 }
 
 if not TYPE_CHECKING:  # a type checker would take it to mean that every name exists

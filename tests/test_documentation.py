@@ -15,7 +15,15 @@ ROOT = Path(__file__).parents[1]
 
 
 @pytest.mark.parametrize(
-    "name", ["_ops.products", "registry.op", "registry.options", "registry.spec", "registry.tracing"]
+    "name",
+    [
+        "_ops.products",
+        "registry.op",
+        "registry.options",
+        "registry.spec",
+        "registry.tracing",
+        "registry.verification",
+    ],
 )
 def test_docstrings(name):
     runner, module = doctest.DocTestRunner(), import_module(f"kernelpick.{name}")
@@ -27,7 +35,7 @@ def test_docstrings(name):
     assert (runner.failures, runner.tries > 0) == (0, True)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/ops.md", "docs/dispatch.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/ops.md", "docs/dispatch.md", "docs/verify.md"])
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = [

@@ -67,7 +67,7 @@ def build(source, *flags):
         os.environ.get("CXX", "c++"),
         "-std=c++20",
         "-shared",
-        "-fPIC",
+        *("-fPIC", "-Wall", "-Wextra", "-Werror"),
         *flags,
         f"-I{kp.get_include()}",
     ]

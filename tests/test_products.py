@@ -135,6 +135,12 @@ def test_float64_keeps_its_precision_through_the_epilogue(activation):
     np.testing.assert_allclose(got, ACTIVATIONS[activation](a @ b + bias[0]), atol=1e-14, strict=True)
 
 
+@pytest.mark.parametrize("c_type", [F32, np.float16, bfloat16])
+def test_c_is_scaled_at_the_results_precision(c_type):
+    zero, c = np.zeros((1, 1)), np.array([[1.1]]).astype(c_type)
+    assert kp.gemm(zero, zero, c, beta=0.1)[0, 0] == 0.1 * float(c[0, 0])
+
+
 def test_integers_are_promoted_only_by_what_needs_it():
     a = np.array([[1, -2], [3, 4]])
     np.testing.assert_array_equal(

@@ -12,7 +12,7 @@ from support import F32, KERNELS, run_python
 
 import kernelpick as kp
 from kernelpick._cli import main
-from kernelpick.registry import verify_process
+from kernelpick.registry.verification import process
 
 FAULTY = Path(__file__).with_name("samples") / "faulty_kernels.cpp"
 BUILT_IN = [op for name in kp.__all__ if isinstance(op := getattr(kp, name), type(kp.matmul))]
@@ -59,7 +59,7 @@ def faults():
     finally:
         kp.matmul.unregister("short_unpack")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(verify_process, "DEADLINE", 1.5)
+        patch.setattr(process, "DEADLINE", 1.5)
         report = kp.verify(scope["twice"])
     assert not report
     for kernel in scope["twice"].kernels:

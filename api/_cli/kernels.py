@@ -53,7 +53,7 @@ def add_plugin_option(parser: argparse.ArgumentParser) -> None:
     )
 
 
-def _find_ops(names: list[str], plugins: Sequence[str] = ()) -> list[Op]:
+def find_ops(names: list[str], plugins: Sequence[str] = ()) -> list[Op]:
     import kernelpick._ops  # noqa: F401  (defines the built-in ops)
     from kernelpick.registry.errors import suggest
     from kernelpick.registry.installed import load_installed
@@ -78,7 +78,7 @@ def _list_kernels(args: argparse.Namespace) -> int:
     fields = ("op", "name", "needs", "when", "prefer", "priority", "layout", "built")
     listed: list[dict[str, Any]] = [
         {field: getattr(kernel, field) for field in fields} | {"runs": not reason, "reason": reason}
-        for op in _find_ops(args.ops, args.plugin)
+        for op in find_ops(args.ops, args.plugin)
         for kernel in op.kernels
         for reason in [why_unable(kernel, machine)]
     ]
@@ -104,7 +104,7 @@ def _explain(args: argparse.Namespace) -> int:
     from kernelpick._cli.shapes import read_call
     from kernelpick.registry.errors import DispatchError
 
-    (op,) = _find_ops([args.op], args.plugin)
+    (op,) = find_ops([args.op], args.plugin)
     arguments, cpu = read_call(op, args.arguments), read_cpu(args.cpu) if args.cpu else None
     try:
         explanation = op.explain(**arguments, cpu=cpu)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from kernelpick._cli.kernels import _find_ops
+from kernelpick._cli.kernels import add_plugin_option, find_ops
 from kernelpick._cli.output import harmless, print_json
 
 if TYPE_CHECKING:
@@ -17,27 +17,28 @@ def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
     parser.add_argument(
         "target", nargs="?", metavar="OP[.KERNEL]", help="by default, every op that has a reference and cases"
     )
+    add_plugin_option(parser)
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.set_defaults(run=_verify)
 
 
-def _read_target(target: str | None) -> list[tuple[Op, str | None]]:
-    ops = _find_ops([])
+def _read_target(target: str | None, plugins: list[str]) -> list[tuple[Op, str | None]]:
+    ops = find_ops([], plugins)
     if target is None:
         return [(op, None) for op in ops if op._definition.reference and op._definition.cases is not None]
     # The names of both ops and kernels may have dots, so the longest op's name wins.
     owners = [op.name for op in ops if f"{target}.".startswith(f"{op.name}.")]
-    (op,) = _find_ops([max(owners, key=len, default=target)])
+    (op,) = find_ops([max(owners, key=len, default=target)])
     return [(op, None if target == op.name else target.removeprefix(f"{op.name}."))]
 
 
 def _verify(args: argparse.Namespace) -> int:
     from dataclasses import asdict
 
-    from kernelpick.registry.verify import verify
+    from kernelpick.registry.verification import verify
 
     reports = []
-    for op, kernel in _read_target(args.target):
+    for op, kernel in _read_target(args.target, args.plugin):
         try:
             reports.append(verify(op, kernel))
         except TypeError as error:

@@ -147,3 +147,5 @@ def gemm_cases(random: np.random.Generator) -> Iterator[Call]:
             c_shape = c_shapes[random.integers(len(c_shapes))]
             call["c"] = None if c_shape is None else make.addend(c_shape, pair)
         yield call
+    # A `c` that is narrower than the result must not be scaled in its own type.
+    yield make.operands((5, 7, 9), _WIDE_PAIRS[0]) | {"c": make.array((9,), "float32"), "beta": 0.1}

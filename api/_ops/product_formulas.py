@@ -59,7 +59,7 @@ def _gemm(
     product = np.matmul(a.T if trans_a else a, b.T if trans_b else b)
     if alpha != 1:
         product = alpha * product
-    return product if c is None or beta == 0 else product + (c if beta == 1 else beta * c)
+    return product if c is None or beta == 0 else product + (c if beta == 1 else np.float64(beta) * c)
 
 
 def matmul_reference(a: Array, b: Array, *, bias: Array | None, activation: str | None) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 
 from kernelpick.registry.arrays import Array, conform
 from kernelpick.registry.spec import Spec
-from kernelpick.registry.verify_numbers import float_limits
+from kernelpick.registry.verification.numbers import float_limits
 
 Arrays = dict[str, Array]  # a call's arrays, by name
 Change = Callable[[Arrays, Spec], Arrays]  # returns those that it replaces

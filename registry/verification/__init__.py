@@ -14,10 +14,10 @@ from kernelpick.registry.machine import machine_under
 from kernelpick.registry.op import Op
 from kernelpick.registry.options import in_force
 from kernelpick.registry.stored import load_op
-from kernelpick.registry.verify_process import Died, isolated
-from kernelpick.registry.verify_report import Report, Verdict
-from kernelpick.registry.verify_run import Fault, run_trial
-from kernelpick.registry.verify_trials import Trial, Trials
+from kernelpick.registry.verification.process import Died, isolated
+from kernelpick.registry.verification.report import Report, Verdict
+from kernelpick.registry.verification.run import Fault, run_trial
+from kernelpick.registry.verification.trials import Trial, Trials
 
 
 def verify(op: Op, kernel: str | None = None) -> Report:

@@ -14,10 +14,10 @@ from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.op import Op
 from kernelpick.registry.options import in_force, options
 from kernelpick.registry.prepacked import Prepacked
-from kernelpick.registry.verify_memory import Guarded
-from kernelpick.registry.verify_numbers import unlike, wrong_elements
-from kernelpick.registry.verify_trials import Trial
-from kernelpick.registry.verify_variants import Weights
+from kernelpick.registry.verification.memory import Guarded
+from kernelpick.registry.verification.numbers import unlike, wrong_elements
+from kernelpick.registry.verification.trials import Trial
+from kernelpick.registry.verification.variants import Weights
 
 
 class Fault(AssertionError):

@@ -13,9 +13,9 @@ from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.op import Op
 from kernelpick.registry.selection import Machine, Request, Selection, select
 from kernelpick.registry.spec import Spec
-from kernelpick.registry.verify_cases import read_cases
-from kernelpick.registry.verify_numbers import error_bound, fits, float_limits, largest
-from kernelpick.registry.verify_variants import Arrays, Variant, Weights, variants
+from kernelpick.registry.verification.cases import read_cases
+from kernelpick.registry.verification.numbers import error_bound, fits, float_limits, largest
+from kernelpick.registry.verification.variants import Arrays, Variant, Weights, variants
 
 # How many of the cases that a kernel takes are run in a variant that is not for every case.
 _SAMPLE = 24
