@@ -16,7 +16,8 @@ from kernelpick.registry.errors import CompileError
 SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx")
 
 # The same rules as for the built-in kernels: baseline code, and no fused multiply-add but those written.
-_FLAGS = ["-std=c++20", "-O3", "-ffp-contract=off", "-Werror=psabi", "-fPIC", "-fvisibility=hidden"]
+_FLAGS = ["-std=c++20", "-O3", "-ffp-contract=off", "-fPIC", "-fvisibility=hidden"]
+_FLAGS += ["-Werror=psabi", "-Werror=return-type"]  # either mistake would crash
 
 
 def compiled(source: Path) -> Path:

@@ -184,10 +184,18 @@ def exchange_kernels(old: Collection[Kernel], new: Collection[Kernel]) -> None:
     _native.forget_plans()
 
 
+def _left_by_failed_import(old: Op, new: Definition) -> bool:
+    """Whether an earlier run of the same module defined the op, and never came to give it kernels."""
+    first, second = (getattr(each.check, "__globals__", {}) for each in (old._definition, new))
+    return not old._kernels and first is not second and first.get("__name__", 0) == second.get("__name__")
+
+
 def add_op(definition: Definition) -> Op:
     op = Op(definition)
-    if OPS.setdefault(definition.name, op) is not op:
-        raise ValueError(f"an op named {definition.name!r} is defined already")
+    with _changing:
+        if definition.name in OPS and not _left_by_failed_import(OPS[definition.name], definition):
+            raise ValueError(f"an op named {definition.name!r} is defined already")
+        OPS[definition.name] = op
     return op
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 from kernelpick import _native
 from kernelpick.registry.compiler import SOURCE_SUFFIXES, compiled
 from kernelpick.registry.errors import suggest
+from kernelpick.registry.installed import load_installed
 from kernelpick.registry.kernel import Kernel, from_declaration
 from kernelpick.registry.op import OPS, exchange_kernels
 
@@ -40,7 +41,7 @@ def _open(library: Path) -> list[_native.Declaration]:
     try:
         address = ctypes.cast(ctypes.CDLL(str(library)).kernelpick_plugin, ctypes.c_void_p).value
     except OSError as error:
-        raise ValueError(f"it is no C++ source, and does not load as a shared library: {error}") from None
+        raise ValueError(f"it does not load as a shared library: {error}") from None
     except AttributeError:
         address = None
     if not address or not (declarations := _native.open_plugin(address)):
@@ -49,6 +50,8 @@ def _open(library: Path) -> list[_native.Declaration]:
 
 
 def _read_kernel(declared: _native.Declaration) -> Kernel:
+    if declared.op not in OPS:
+        load_installed()
     if declared.op not in OPS:
         raise ValueError(
             f"no op is named {declared.op!r} (define_op must come first); {suggest(declared.op, OPS)}"

@@ -186,9 +186,10 @@ def test_libraries_built_with_default_visibility_stay_apart(tmp_path, capsys):
         (constant(fields=".priority = 1,"), "matmul.constant is taken"),
         ('KP_KERNEL(.op = "matmull", .name = "bad");', "no op is named 'matmull'.*did you mean 'matmul'"),
         ('KP_KERNEL(.op = "matmul", .name = "bad");', "no function"),
+        ("kp_status forgetful(const kp_call&) {}", "(?s)does not compile.*return"),
         ("int missing(); int used() { return missing(); } int x = used();", "missing"),
     ],
-    ids=range(7),
+    ids=range(8),
 )
 def test_a_bad_plugin_registers_nothing(tmp_path, more, message):
     before = kp.matmul.kernels
@@ -217,6 +218,26 @@ def test_files_that_are_no_plugin(tmp_path, monkeypatch):
     monkeypatch.setenv("CXX", "no-such-compiler -O1")
     with pytest.raises(ValueError, match="'no-such-compiler' did not start"):
         kp.load_plugin(tmp_path / "empty.cpp")
+
+
+def test_an_import_that_failed_to_compile_can_be_tried_again(tmp_path):
+    assert main(["new", str(tmp_path / "mended")]) == 0
+    code = f"""
+        import pathlib, sys, pytest
+        sys.path.append({str(tmp_path / "mended/src")!r})
+        source = pathlib.Path(sys.path[-1], "mended/kernels.cpp")
+        good = source.read_text()
+        source.write_text("oops")
+        with pytest.raises(ValueError, match="does not compile"):
+            import mended
+        source.write_text(good)
+        import mended
+        assert (mended.axpy(a, a) == 2).all()
+        with pytest.raises(TypeError, match="must be arrays"):
+            mended.axpy(a[0, 0], a[0, 0])
+    """
+    result = run_python(code)
+    assert result.returncode == 0, result.stderr
 
 
 def test_installed_plugins_load_and_broken_ones_only_warn(tmp_path):

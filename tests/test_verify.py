@@ -79,6 +79,7 @@ def faults():
         ("input_write", "wrote to the input x", "as given"),
         ("undone_write", "a write to an input", "guard in front"),
         ("unwritten", "out[0] was not written", "as given"),
+        ("stale_maximum", "elements are wrong", "guard in front"),
         ("illegal", "SIGILL", "as given"),
         ("hang", "hung", "as given"),
         ("quit", "ended the process", "as given"),
@@ -93,6 +94,31 @@ def test_a_fault_in_a_native_kernel_is_found(faults, name, cause, call):
     assert verdict.status == "failed"
     assert cause in verdict.reason
     assert verdict.call.endswith(call)
+
+
+def test_a_kernel_that_counts_on_vector_alignment(copy):
+    copy.register("mine", when="size == 40")(lambda x: x * (x.ctypes.data % 32 == 0))
+    assert kp.verify(copy).kernels[0].call.endswith("off vector alignment")
+
+
+@pytest.mark.parametrize(
+    ("when", "function"),
+    [
+        ("m % 8 == 0 and n % 16 == 0 and k % 16 == 0", lambda a, b: a @ b[0] if b.ndim > 2 else a @ b),
+        ("m >= 64 and n % 16 == 0", lambda a, b, bias: a @ b),
+        ("m >= 64 and n % 16 == 0", lambda a, b, activation: a @ b),
+    ],
+)
+def test_a_tiled_kernel_meets_batches_bias_and_activations(register, when, function):
+    register(kp.matmul, function, when=f"{when} and a_dtype == b_dtype == 'float32'")
+    (verdict,) = kp.verify(kp.matmul, "mine").kernels
+    assert (verdict.status, "elements are wrong" in verdict.reason) == ("failed", True)
+
+
+def test_a_pass_names_the_arguments_that_no_case_set(define):
+    op = define(lambda x, gain=1: check(x), reference=lambda x, gain: gain * x, cases=[(np.ones(3),)])
+    op.register("mine")(lambda x, gain: x)
+    assert kp.verify(op).kernels[0].reason == "no eligible case sets gain"
 
 
 @needs_fork

@@ -36,6 +36,8 @@ _ROWS = _around(2, 4, 6, 8, 12, 16, 24, 32)
 _SIZES = _around(2, 4, 6, 8, 16, 24, 32, 48, 64, 96, 128)
 _EMPTY = [(0, 5, 3), (3, 0, 5), (5, 3, 0)]
 _WHOLE_TILES = [(4, 16, 16), (8, 32, 64), (16, 64, 32), (48, 128, 192), (64, 64, 64), (128, 128, 128)]
+# Tiled kernels often take only shapes like these, so each meets every other feature of a call.
+_ROUND = [(1, 64, 64), (8, 32, 64), (48, 32, 96), (128, 128, 128)]
 # Past the edges of cache blocks, and with work for several threads.
 _LARGE = [(1, 1024, 513), (3, 1025, 257), (13, 256, 259), (131, 261, 133), (1027, 33, 17), (2, 35, 4099)]
 _LARGE += [(301, 1023, 1), (2, 4099, 19)]
@@ -127,6 +129,13 @@ def matmul_cases(random: np.random.Generator) -> Iterator[Call]:
         bias = make.array(shape[2:], "float32")
         yield make.operands(shape, _FLOAT32) | {"bias": bias, "activation": "relu"}
 
+    for shape, pair in [*product(_ROUND, [_FLOAT32]), *product(_ROUND[:2], _HALF_PAIRS)]:
+        call = make.operands(shape, pair)
+        yield from (make.operands(shape, pair, (2,), lead) for lead in [(), (2,)])
+        yield call | {"b": _stored_transposed(call["b"])}
+        yield call | {"bias": make.array(shape[2:], "float32")}
+        yield from (call | {"activation": name} for name in (FORMULAS if pair == _FLOAT32 else ["relu"]))
+
 
 def gemm_cases(random: np.random.Generator) -> Iterator[Call]:
     make = _Maker(random)
@@ -147,5 +156,11 @@ def gemm_cases(random: np.random.Generator) -> Iterator[Call]:
             c_shape = c_shapes[random.integers(len(c_shapes))]
             call["c"] = None if c_shape is None else make.addend(c_shape, pair)
         yield call
+    for shape in _ROUND:
+        call = make.operands(shape, _FLOAT32)
+        c = make.array((shape[0], shape[2]), "float32")
+        extras: list[Call] = [{"c": c}, {"c": c[0]}, {"c": c, "beta": -2.0}, {"alpha": 0.5}]
+        yield from (call | more for more in extras)
+        yield from (call | {name: np.ascontiguousarray(call[name].T), f"trans_{name}": True} for name in "ab")
     # A `c` that is narrower than the result must not be scaled in its own type.
     yield make.operands((5, 7, 9), _WIDE_PAIRS[0]) | {"c": make.array((9,), "float32"), "beta": 0.1}

@@ -95,7 +95,9 @@ def _judge(op: Op, kernel: Kernel, trials: Trials) -> Verdict:
         return Verdict(kernel.name, "failed", sum(counts) + 1, cause, str(trial), code)
     if not any(counts):
         return Verdict(kernel.name, "skipped", reason="it declined every call")
-    return Verdict(kernel.name, "passed", sum(counts))
+    untried = kernel._takes.difference(*(op._definition.moved(trial.values) for trial in chosen))
+    caveat = f"no eligible case sets {', '.join(sorted(untried))}" if untried else None
+    return Verdict(kernel.name, "passed", sum(counts), caveat)
 
 
 def _outcomes(op: Op, kernel: Kernel, trials: list[Trial]) -> Iterator[int | str]:

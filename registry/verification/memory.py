@@ -20,14 +20,15 @@ class Guarded:
     Only one end can touch a page's edge. The other has filler, as have the gaps between elements.
     """
 
-    def __init__(self, source: Array, at_end: bool) -> None:
+    def __init__(self, source: Array, at_end: bool, shifted: bool = False) -> None:
         low, high = byte_bounds(source)
         span = high - low if source.size else 0
-        size = -(-span // mmap.PAGESIZE) * mmap.PAGESIZE
+        lead = source.itemsize * shifted
+        size = -(-(lead + span) // mmap.PAGESIZE) * mmap.PAGESIZE
         memory = np.frombuffer(mmap.mmap(-1, size + 2 * _GUARD, access=mmap.ACCESS_COPY), np.uint8)
         self._inside = memory[_GUARD : _GUARD + size]
         self._inside[:] = _FILLER
-        first = _GUARD + (size - span if at_end else 0) + (source.ctypes.data - low if span else 0)
+        first = _GUARD + (size - span if at_end else lead) + (source.ctypes.data - low if span else 0)
         self.array: Array = np.ndarray(source.shape, source.dtype, memory, first, source.strides)
         self.array[...] = source
         self._before = self._inside.tobytes()

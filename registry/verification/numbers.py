@@ -42,10 +42,14 @@ def error_bound(dtype: Dtype, scale: float) -> float:
     return max(relative * scale, float(limits.smallest_subnormal))
 
 
-def unlike(expected: Array, dtype: Dtype) -> Array:
-    """An array that is wrong in every element, for a kernel to overwrite."""
-    if float_limits(dtype):
-        return np.array(np.where(np.isnan(expected), 1, np.nan), dtype, order="C")
+def unlike(expected: Array, dtype: Dtype, sign: int) -> Array:
+    """An array that is wrong in every element, for a kernel to overwrite.
+
+    NaN spoils a sum that starts from it, but a comparison drops it. `sign` gives the largest number instead.
+    """
+    if limits := float_limits(dtype):
+        filler = sign * float(limits.max) if sign else np.nan
+        return np.array(np.where(np.isnan(expected), 1, filler), dtype, order="C")
     return np.array(~expected.astype(dtype), order="C")
 
 

@@ -9,7 +9,7 @@ class Verdict:
     name: str
     status: Literal["passed", "failed", "skipped"]
     calls: int = 0
-    reason: str | None = None  # why it was skipped, or the cause of the failure
+    reason: str | None = None  # why it was skipped, the cause of the failure, or what a pass did not try
     call: str | None = None  # the one that failed, in words
     reproduce: str | None = None  # Python that makes that call again
 

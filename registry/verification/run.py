@@ -27,14 +27,14 @@ class Fault(AssertionError):
 def run_trial(op: Op, kernel: Kernel, trial: Trial) -> int:
     """Returns the number of calls that the kernel did not decline."""
     variant = trial.variant
-    inputs = {name: Guarded(array, variant.at_end) for name, array in trial.arrays.items()}
+    inputs = {name: Guarded(array, variant.at_end, variant.shifted) for name, array in trial.arrays.items()}
     if not variant.at_end:
         for each in inputs.values():
             each.freeze()
     arguments = dict(zip(trial.op.slots, trial.values, strict=True))
     arguments |= {name: each.array for name, each in inputs.items()}
-    blank = unlike(trial.expected, trial.spec.dtype)
-    out = Guarded(blank, variant.at_end)
+    blank = unlike(trial.expected, trial.spec.dtype, variant.blank)
+    out = Guarded(blank, variant.at_end, variant.shifted)
 
     results: list[bytes] = []
     for threads in variant.threads:

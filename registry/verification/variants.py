@@ -30,6 +30,8 @@ class Variant:
     name: str
     change: Change | None = None
     at_end: bool = True  # or else the arrays start at a guard, and the inputs are read-only
+    shifted: bool = False  # by one element, since a page's edge suits every aligned vector access
+    blank: int = 0  # what `out` starts as: NaN, or the largest number of this sign
     threads: tuple[int, ...] = (1,)
     weights: Weights = Weights.PLAIN
     every_case: bool = False  # or else a sample
@@ -45,6 +47,10 @@ def _contiguous(arrays: Arrays, spec: Spec) -> Arrays:
         for name, array in arrays.items()
     }
     return {name: array for name, array in ready.items() if array is not arrays[name]}
+
+
+def _all_contiguous(arrays: Arrays, spec: Spec) -> Arrays:
+    return arrays | _contiguous(arrays, spec)
 
 
 def _each(change: Callable[[Array], Array]) -> Change:
@@ -115,8 +121,11 @@ def variants(parameters: list[str]) -> Iterator[Variant]:
     """The plainest come first, so that a fault is reported on the simplest call that shows it."""
     yield Variant("as given", threads=(1, 2, 5), every_case=True)
     yield Variant("contiguous", _contiguous, every_case=True)
-    yield Variant("as given, guard in front", at_end=False, every_case=True)
-    yield Variant("contiguous, guard in front", _contiguous, at_end=False, every_case=True)
+    yield Variant("as given, guard in front", at_end=False, blank=1, every_case=True)
+    yield Variant("contiguous, guard in front", _contiguous, at_end=False, blank=1, every_case=True)
+    yield Variant(
+        "off vector alignment", _all_contiguous, at_end=False, shifted=True, blank=-1, every_case=True
+    )
     yield Variant("column-major", _each(np.asfortranarray), threads=(1, 3))
     yield Variant("column-major, guard in front", _each(np.asfortranarray), at_end=False)
     yield Variant("padded rows", _each(lambda array: _spread(array, 1)))

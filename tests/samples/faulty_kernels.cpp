@@ -64,6 +64,15 @@ void hang(const Twice& t) {
 
 void quit(const Twice&) { std::_Exit(0); }
 
+// Right only while `out` starts as NaN, which no comparison holds for.
+kp_status stale_maximum(const kp_call& call) {
+  const Twice t(call);
+  for (Index i = 0; i < t.size; ++i) {
+    if (!(t.out[i] >= 2 * t.x[i])) t.out[i] = 2 * t.x[i];
+  }
+  return KP_DONE;
+}
+
 kp_status unwritten(const kp_call& call) {
   const Twice twice(call);
   twice.run(twice.size - 1);
@@ -120,3 +129,4 @@ KP_KERNEL(.op = "matmul", .name = "short_unpack", .when = "k == n == 64 and b_dt
           .layout = &kShort, KP_RUN(decline));
 
 }  // namespace
+KP_KERNEL(.op = "tests.twice", .name = "stale_maximum", KP_RUN(stale_maximum));
