@@ -1,5 +1,6 @@
 """A kernel's declaration, the same for C++ and for Python."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
 from operator import index
@@ -25,6 +26,11 @@ class Kernel:
     _takes: frozenset[str] = field(repr=False)  # the optional parameters that it supports
     _target: Any = field(repr=False)  # what the call path runs: a C++ declaration, or a PythonKernel
     _built_in: bool = field(repr=False)
+
+
+def by_priority(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
+    """Highest first, and then by name."""
+    return tuple(sorted(kernels, key=lambda kernel: (-kernel.priority, kernel.name)))
 
 
 def check_fields(

@@ -11,7 +11,7 @@ from kernelpick.registry.definition import Definition
 from kernelpick.registry.dispatch import Dispatcher, Route
 from kernelpick.registry.errors import suggest
 from kernelpick.registry.installed import load_installed
-from kernelpick.registry.kernel import Kernel, check_fields, compiled_kernels
+from kernelpick.registry.kernel import Kernel, by_priority, check_fields, compiled_kernels
 from kernelpick.registry.prepacked import Prepacked
 from kernelpick.registry.python_kernel import PythonKernel
 from kernelpick.registry.selection import Machine, Request, select
@@ -35,7 +35,7 @@ class Op(Dispatcher):
     def __init__(self, definition: Definition) -> None:
         super().__init__(definition, definition.parameters)
         self.__name__, self.__doc__ = definition.name, definition.check.__doc__
-        self._kernels = tuple(sorted(compiled_kernels(definition), key=_listing_order))
+        self._kernels = by_priority(compiled_kernels(definition))
 
     @property
     def name(self) -> str:
@@ -135,9 +135,7 @@ class Op(Dispatcher):
             **fields, layout=None, built=True, _takes=target.takes, _target=target, _built_in=built_in
         )
         with _changing:
-            self._kernels = tuple(
-                sorted([*self._others_than(kernel.name, replace), kernel], key=_listing_order)
-            )
+            self._kernels = by_priority([*self._others_than(kernel.name, replace), kernel])
         _native.forget_plans()
 
     def _others_than(self, name: str, replace: bool) -> tuple[Kernel, ...]:
@@ -165,10 +163,6 @@ class Op(Dispatcher):
         return f"<op {self.name}{self.__signature__}>"
 
 
-def _listing_order(kernel: Kernel) -> tuple[int, str]:
-    return -kernel.priority, kernel.name
-
-
 def exchange_kernels(old: Collection[Kernel], new: Collection[Kernel]) -> None:
     """Removes some kernels and adds others, of any ops. If a name is taken, nothing changes."""
     with _changing:
@@ -180,7 +174,7 @@ def exchange_kernels(old: Collection[Kernel], new: Collection[Kernel]) -> None:
             if changed[kernel.op].setdefault(kernel.name, kernel) is not kernel:
                 raise ValueError(f"the name {kernel.op}.{kernel.name} is taken")
         for name, kernels in changed.items():
-            OPS[name]._kernels = tuple(sorted(kernels.values(), key=_listing_order))
+            OPS[name]._kernels = by_priority(kernels.values())
     _native.forget_plans()
 
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from kernelpick.hal import Cpu
 from kernelpick.hal.features import without
-from kernelpick.registry.kernel import LAST_RESORT, Kernel
+from kernelpick.registry.kernel import LAST_RESORT, Kernel, by_priority
 
 
 class Obstacle(Enum):
@@ -86,7 +86,7 @@ def select(kernels: tuple[Kernel, ...], machine: Machine, request: Request) -> S
 def _screen(kernels: tuple[Kernel, ...], machine: Machine) -> tuple[list[Kernel], dict[Kernel, Obstacle]]:
     """The part that no call changes: the kernels that can run, by priority and name, and the others."""
     runnable, refused = [], {}
-    for kernel in sorted(kernels, key=lambda kernel: (-kernel.priority, kernel.name)):
+    for kernel in by_priority(kernels):
         if obstacle := machine.obstacle_to(kernel):
             refused[kernel] = obstacle
         else:
