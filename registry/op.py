@@ -101,7 +101,8 @@ class Op(Dispatcher):
         >>> kp.matmul.unregister("mine")
         """
         fields = check_fields(self._definition, name, needs, when, prefer, priority)
-        self._others_than(name, replace)
+        for kernel in self._kernels:
+            _gives_way(kernel, name, replace)
 
         def add(function: Function) -> Function:
             self._add_python(fields, function, strided, replace, built_in=False)
@@ -112,15 +113,9 @@ class Op(Dispatcher):
     def unregister(self, name: str) -> None:
         """Removes a kernel that `register` or a plug-in added."""
         load_installed()
-        with _changing:
-            others = self._others_than(name, replace=True)
-            if len(others) == len(self._kernels):
-                added = [kernel.name for kernel in others if not kernel._built_in]
-                raise ValueError(
-                    f"{self.name} has no added kernel named {name!r}; {suggest(str(name), added)}"
-                )
-            self._kernels = others
-        _native.forget_plans()
+        if not exchange_kernels([self], lambda kernel: _gives_way(kernel, name, replace=True)):
+            added = [kernel.name for kernel in self._kernels if not kernel._built_in]
+            raise ValueError(f"{self.name} has no added kernel named {name!r}; {suggest(str(name), added)}")
 
     def _add_python(
         self,
@@ -134,22 +129,7 @@ class Op(Dispatcher):
         kernel = Kernel(
             **fields, layout=None, built=True, _takes=target.takes, _target=target, _built_in=built_in
         )
-        with _changing:
-            self._kernels = by_priority([*self._others_than(kernel.name, replace), kernel])
-        _native.forget_plans()
-
-    def _others_than(self, name: str, replace: bool) -> tuple[Kernel, ...]:
-        """The kernels that stay if `name` is taken over. Raises ValueError if it may not be."""
-        for kernel in self._kernels:
-            if kernel.name == name and kernel._built_in:
-                raise ValueError(
-                    f"the name {self.name}.{name} is taken by a built-in kernel, which must stay"
-                )
-            if kernel.name == name and not replace:
-                raise ValueError(
-                    f"the name {self.name}.{name} is taken; pass replace=True to replace that kernel"
-                )
-        return tuple(kernel for kernel in self._kernels if kernel.name != name)
+        exchange_kernels([self], lambda old: _gives_way(old, kernel.name, replace), [kernel])
 
     def _route(self, machine: Machine, request: Request) -> Route:
         return Route(select(self.kernels, machine, request))
@@ -163,19 +143,30 @@ class Op(Dispatcher):
         return f"<op {self.name}{self.__signature__}>"
 
 
-def exchange_kernels(old: Collection[Kernel], new: Collection[Kernel]) -> None:
-    """Removes some kernels and adds others, of any ops. If a name is taken, nothing changes."""
+def _gives_way(kernel: Kernel, name: str, replace: bool) -> bool:
+    """Whether a kernel goes if `name` is taken over. Raises ValueError if it has that name and must stay."""
+    if kernel.name != name:
+        return False
+    if kernel._built_in:
+        raise ValueError(f"the name {kernel.op}.{name} is taken by a built-in kernel, which must stay")
+    if not replace:
+        raise ValueError(f"the name {kernel.op}.{name} is taken; pass replace=True to replace that kernel")
+    return True
+
+
+def exchange_kernels(ops: Iterable[Op], goes: Callable[[Kernel], bool], new: Collection[Kernel] = ()) -> int:
+    """The one way to change ops' kernels. Returns how many went. After an error, nothing has changed."""
     with _changing:
-        changed = {
-            name: {kernel.name: kernel for kernel in OPS[name]._kernels if kernel not in old}
-            for name in {kernel.op for kernel in (*old, *new)}
-        }
+        before = {op: op._kernels for op in ops}
+        after = {op.name: {each.name: each for each in op._kernels if not goes(each)} for op in before}
+        gone = sum(map(len, before.values())) - sum(map(len, after.values()))
         for kernel in new:
-            if changed[kernel.op].setdefault(kernel.name, kernel) is not kernel:
+            if after[kernel.op].setdefault(kernel.name, kernel) is not kernel:
                 raise ValueError(f"the name {kernel.op}.{kernel.name} is taken")
-        for name, kernels in changed.items():
-            OPS[name]._kernels = by_priority(kernels.values())
+        for op in before:
+            op._kernels = by_priority(after[op.name].values())
     _native.forget_plans()
+    return gone
 
 
 def _left_by_failed_import(old: Op, new: Definition) -> bool:

@@ -28,7 +28,8 @@ def load_plugin(path: str | os.PathLike[str]) -> tuple[Kernel, ...]:
     import_module("kernelpick._ops")
     try:
         kernels = tuple(map(_read_kernel, _open(library)))
-        exchange_kernels(_loaded.get(file, ()), kernels)
+        old = _loaded.get(file, ())
+        exchange_kernels({OPS[each.op] for each in (*old, *kernels)}, old.__contains__, kernels)
     except ValueError as error:
         raise ValueError(f"the plug-in {file}: {error}") from None
     _loaded[file] = kernels
