@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from kernelpick import _native, hal
 from kernelpick.registry.definition import Definition, Values
-from kernelpick.registry.errors import DispatchError, suggest
+from kernelpick.registry.errors import DispatchError, RefusedDispatchError, suggest
 from kernelpick.registry.explanation import Explanation, explain, format_facts, why_refused
 from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.log import logger
@@ -43,7 +43,8 @@ def refusal(op: str, selection: Selection) -> DispatchError:
     """The error for a selection that left no kernel."""
     for kernel in selection.refused:
         if kernel.name == selection.request.forced:
-            return DispatchError(f"{op}.{kernel.name} cannot run: {why_refused(kernel, selection)}")
+            message = f"{op}.{kernel.name} cannot run: {why_refused(kernel, selection)}"
+            return RefusedDispatchError(message, [(op, kernel.name)])
     reasons = "; ".join(f"{kernel.name}: {why_refused(kernel, selection)}" for kernel in selection.refused)
     call = f"{op}({format_facts(selection.request.facts)})"
     return DispatchError(f"no kernel can run {call}. {reasons or 'None is registered.'}")

@@ -9,6 +9,14 @@ class DispatchError(RuntimeError):
     __module__ = "kernelpick"
 
 
+class RefusedDispatchError(DispatchError):
+    """The kernels that were asked declined, or may not run the call. None of them ran and failed."""
+
+    def __init__(self, message: str, kernels: Iterable[tuple[str, str]] = ()) -> None:
+        super().__init__(message)
+        self.kernels = tuple(kernels)  # the names of each one's op, and its own
+
+
 class CompileError(ValueError):
     """A plug-in's source does not compile. The message ends with the compiler's report."""
 

@@ -10,7 +10,7 @@ import numpy as np
 from kernelpick import _native
 from kernelpick.registry.arrays import Array, as_array, is_viewable, native
 from kernelpick.registry.definition import Values
-from kernelpick.registry.errors import DispatchError
+from kernelpick.registry.errors import RefusedDispatchError
 from kernelpick.registry.explanation import format_facts
 from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.log import logger
@@ -43,7 +43,10 @@ class Plan(NamedTuple):
 
     def give_up(self) -> NoReturn:
         names = ", ".join(kernel.name for kernel in self.kernels)
-        raise DispatchError(f"{self.op}({format_facts(self.facts)}): every eligible kernel declined: {names}")
+        raise RefusedDispatchError(
+            f"{self.op}({format_facts(self.facts)}): every eligible kernel declined: {names}",
+            [(self.op, kernel.name) for kernel in self.kernels],
+        )
 
     def record(self, traces: tuple[Trace, ...], step: int, start: float, seconds: float) -> None:
         name, declined = self.kernels[step].name, tuple([kernel.name for kernel in self.kernels[:step]])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from kernelpick.registry.arrays import Array, native
-from kernelpick.registry.errors import DispatchError
+from kernelpick.registry.errors import DispatchError, RefusedDispatchError
 from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.op import Op
 from kernelpick.registry.options import in_force, options
@@ -62,11 +62,9 @@ def run_trial(op: Op, kernel: Kernel, trial: Trial) -> int:
 def _runs(call: Callable[..., Any], kernel: Kernel, out: Array) -> bool:
     try:
         call(out=out, kernel=kernel.name)
-    except DispatchError as error:
-        # Packing may change the facts. Any other error comes from an op that the kernel itself called.
-        text = str(error)
-        declined = text.startswith(f"{kernel.op}(") and text.endswith(f"declined: {kernel.name}")
-        if declined or text.startswith(f"{kernel.op}.{kernel.name} cannot run"):
+    except RefusedDispatchError as error:
+        # Packing may change the facts. Any other refusal comes from an op that the kernel itself called.
+        if error.kernels == ((kernel.op, kernel.name),):
             return False
         raise
     return True
