@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import argparse
-import time
 from collections.abc import Callable
 from typing import Any
 
-from kernelpick._cli.output import print_json, print_table
+from kernelpick._cli.output import print_json, print_table, progress_bar
+from kernelpick.registry.timing import format_seconds, take_turns
 
 _SHAPES = ["4x4x4", "64x64x64", "1x576x1536", "4x2048x2048", "16x1536x576", "128x768x3072", "1024x1024x1024"]
 _ROUNDS, _SECONDS_A_ROUND = 5, 0.015
@@ -26,18 +26,8 @@ def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
 
 
 def _best_times(contenders: list[Callable[[], object]], pause: float) -> list[float]:
-    """Each one's best time for a call. They take turns, so that noise falls on all alike."""
-    best = [float("inf")] * len(contenders)
-    for _ in range(_ROUNDS):
-        for place, call in enumerate(contenders):
-            time.sleep(pause)
-            deadline = time.perf_counter() + _SECONDS_A_ROUND
-            while (start := time.perf_counter()) < deadline:
-                repeats = max(1, int(2e-4 / best[place]))
-                for _ in range(repeats):
-                    call()
-                best[place] = min(best[place], max(time.perf_counter() - start, 1e-9) / repeats)
-    return best
+    turns = list(take_turns(contenders, _ROUNDS, _SECONDS_A_ROUND, pause))
+    return [min(turns[place :: len(contenders)]) for place in range(len(contenders))]
 
 
 def _measure(op_name: str, sizes: tuple[int, ...], dtype: Any, threads: int) -> dict[str, Any]:
@@ -74,24 +64,18 @@ def _measure(op_name: str, sizes: tuple[int, ...], dtype: Any, threads: int) -> 
     }
 
 
-def _duration(seconds: float) -> str:
-    return f"{seconds * 1e6:.2f} us" if seconds < 1e-3 else f"{seconds * 1e3:.2f} ms"
-
-
 def _row(result: dict[str, Any]) -> list[str]:
     return [
         "{m}x{k}x{n}".format(**result),
         result["kernel"] + ("" if result["agrees"] else " WRONG"),
-        _duration(result["numpy_seconds"]),
-        _duration(result["seconds"]),
+        format_seconds(result["numpy_seconds"]),
+        format_seconds(result["seconds"]),
         f"{result['ratio']:.2f}x",
         f"{result['prepacked_ratio']:.2f}x",
     ]
 
 
 def _bench(args: argparse.Namespace) -> int:
-    from rich.console import Console
-    from rich.progress import Progress
     from threadpoolctl import threadpool_info, threadpool_limits
 
     import kernelpick as kp
@@ -106,9 +90,7 @@ def _bench(args: argparse.Namespace) -> int:
         raise ValueError(f"--dtype must be one of {', '.join(KERNEL_FLOATS)}, not {dtype.name}")
     threads = args.threads if args.threads is not None else in_force().threads or 1
 
-    results, console = [], Console(stderr=True)
-    # Redrawn by hand, since a drawing thread would disturb the timing.
-    bar = Progress(console=console, auto_refresh=False, transient=True, disable=not console.is_terminal)
+    results, bar = [], progress_bar()
     with kp.options(threads=threads), threadpool_limits(threads, "blas"), bar:
         task = bar.add_task("", total=len(shapes))
         for done, sizes in enumerate(shapes):

@@ -3,6 +3,10 @@
 import json
 import sys
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
 
 
 def harmless(text: str) -> str:
@@ -37,6 +41,22 @@ def print_table(
             console.print(Text(harmless(title), style="bold"))
         console.print(table)
     print("\n".join(line.rstrip() for line in captured.get().splitlines()), end="\n\n")
+
+
+def progress_bar() -> "Progress":
+    """On standard error, if that is a terminal. Redraw it by hand: a drawing thread would disturb timing."""
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    console = Console(stderr=True)
+    return Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(),
+        console=console,
+        auto_refresh=False,
+        transient=True,
+        disable=not console.is_terminal,
+    )
 
 
 def print_json(data: object) -> None:
