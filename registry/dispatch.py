@@ -120,4 +120,6 @@ class Dispatcher(_native.Dispatcher):
             op.name,
             kernels,
             facts,
+            self._parameters,
+            {},
         )

@@ -8,12 +8,14 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 
 from kernelpick import _native
+from kernelpick.registry.arguments import describe
 from kernelpick.registry.arrays import Array, as_array, is_viewable, native
 from kernelpick.registry.definition import Values
 from kernelpick.registry.errors import RefusedDispatchError
 from kernelpick.registry.explanation import format_facts
 from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.log import logger
+from kernelpick.registry.parameters import Parameter
 from kernelpick.registry.tracing import Record, Trace
 
 
@@ -33,6 +35,8 @@ class Plan(NamedTuple):
     op: str
     kernels: list[Kernel]
     facts: Mapping[str, Any]
+    parameters: tuple[Parameter, ...]
+    described: dict[str, Any]  # filled by the first call that is traced, and shared by all records
 
     def check_out(self, out: Any) -> Array:
         return check_out(out, self.shape, self.dtype)
@@ -48,9 +52,12 @@ class Plan(NamedTuple):
             [(self.op, kernel.name) for kernel in self.kernels],
         )
 
-    def record(self, traces: tuple[Trace, ...], step: int, start: float, seconds: float) -> None:
+    def record(self, traces: tuple[Trace, ...], step: int, start: float, seconds: float, values: Values) -> None:
+        if not self.described:
+            self.described.update(describe(self.parameters, values))
         name, declined = self.kernels[step].name, tuple([kernel.name for kernel in self.kernels[:step]])
-        record = Record(self.op, name, dict(self.facts), seconds, declined, start, threading.get_native_id())
+        thread = threading.get_native_id()
+        record = Record(self.op, name, dict(self.facts), seconds, declined, start, thread, self.described)
         for calls in traces:
             if calls._open:
                 calls.append(record)

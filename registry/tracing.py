@@ -2,13 +2,15 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from kernelpick import _native
+
+FORMAT, VERSION = "kernelpick-trace", 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,6 +22,7 @@ class Record:
     declined: tuple[str, ...]  # the kernels that were tried first
     _start: float = field(repr=False)
     _thread: int = field(repr=False)
+    _call: dict[str, Any] = field(repr=False)
 
 
 class Trace(list[Record]):
@@ -28,7 +31,7 @@ class Trace(list[Record]):
     _open = True
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Writes the calls in the JSON trace event format, which Perfetto opens."""
+        """Writes the calls in the JSON trace event format, which Perfetto opens and `tune` reads."""
         origin = min((record._start for record in self), default=0)
         events = [
             {
@@ -43,7 +46,18 @@ class Trace(list[Record]):
             }
             for record in self
         ]
-        Path(path).write_text(json.dumps({"traceEvents": events}), encoding="utf-8")
+        # Perfetto skips the keys that it does not know.
+        document = {"traceEvents": events, "format": FORMAT, "version": VERSION, "calls": distinct_calls(self)}
+        Path(path).write_text(json.dumps(document), encoding="utf-8")
+
+
+def distinct_calls(records: Iterable[Record]) -> list[dict[str, Any]]:
+    """Each kind of call once, with the time that all of that kind took."""
+    calls: dict[tuple[str, str], dict[str, Any]] = {}
+    for record in records:
+        call = calls.setdefault((record.op, repr(record._call)), {"op": record.op, **record._call, "seconds": 0})
+        call["seconds"] += record.seconds
+    return list(calls.values())
 
 
 def _plain(facts: dict[str, Any]) -> Any:

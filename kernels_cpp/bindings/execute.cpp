@@ -101,7 +101,7 @@ py::object execute(const Plan& plan, Values& values, PyObject* given_out, py::ha
     }
     if (!traces.is_none()) {
       const double seconds = now() - start;
-      call_python(plan.source.attr("record"), traces, step, start, seconds);
+      call_python(plan.source.attr("record"), traces, step, start, seconds, values.to_tuple());
     }
     return result;
   }
