@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from kernelpick.registry.plugins import load_plugin
     from kernelpick.registry.spec import Spec
     from kernelpick.registry.tracing import trace
+    from kernelpick.registry.tuning.tuner import tune
     from kernelpick.registry.verification import verify
 
 __all__ = [
@@ -29,6 +30,7 @@ __all__ = [
     "matmul",
     "options",
     "trace",
+    "tune",
     "verify",
 ]
 
@@ -43,6 +45,7 @@ _HOMES = {
     "matmul": "_ops",
     "options": "registry.options",
     "trace": "registry.tracing",
+    "tune": "registry.tuning.tuner",
     "verify": "registry.verification",
 }
 

@@ -3,7 +3,7 @@ from contextvars import ContextVar
 from typing import Any
 
 local_options: ContextVar[tuple[Any, ...]]
-open_traces: ContextVar[tuple[Any, ...]]
+open_traces: ContextVar[tuple[Any, ...] | None]
 
 def probe(number_keys: Sequence[str] = (), text_keys: Sequence[str] = ()) -> dict[str, Any] | None: ...
 def request_amx() -> bool: ...

@@ -1,6 +1,6 @@
 """What an op is, apart from its kernels."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -28,6 +28,8 @@ class Definition:
     reference: Callable[..., Any] | None = None
     cases: Any = None
     packing: Packing | None = None
+    # Like `cases`, but of realistic sizes. `tune` times each as it is and, with `packing`, prepacked.
+    workloads: Callable[..., Iterable[Any]] | None = None
 
     def __post_init__(self) -> None:
         # An iterator would be empty the second time. The calls themselves are checked when they are used.

@@ -6,17 +6,19 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from kernelpick import _native, hal
+from kernelpick.registry.arguments import label
 from kernelpick.registry.definition import Definition, Values
 from kernelpick.registry.errors import DispatchError, RefusedDispatchError, suggest
 from kernelpick.registry.explanation import Explanation, explain, format_facts, why_refused
 from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.log import logger
 from kernelpick.registry.machine import machine_under, obtain_permission, threads_under
-from kernelpick.registry.options import in_force
+from kernelpick.registry.options import Options, in_force
 from kernelpick.registry.parameters import Parameter, signature_of
 from kernelpick.registry.plan import Plan, check_out
 from kernelpick.registry.selection import Machine, Request, Selection
 from kernelpick.registry.spec import Spec
+from kernelpick.registry.tuning.winners import winners_for
 
 
 class Route(NamedTuple):
@@ -64,6 +66,10 @@ class Dispatcher(_native.Dispatcher):
         """The declarations of all kernels, whether or not they can run here."""
         raise NotImplementedError
 
+    @property
+    def _packed_slots(self) -> tuple[int, ...]:
+        return ()
+
     def _route(self, machine: Machine, request: Request) -> Route:
         raise NotImplementedError
 
@@ -79,24 +85,28 @@ class Dispatcher(_native.Dispatcher):
         With `cpu`, it answers for a full build on that machine.
         """
         values, out, kernel = self._bind(*arguments, **keywords)
-        spec, route = self._decide(values, kernel, machine_under(in_force(), cpu))
+        spec, route = self._decide(values, kernel, in_force(), cpu)
         if out is not None:
             check_out(out, spec.shape, spec.dtype)
         return explain(self._definition.name, route.selection)
 
-    def _decide(self, values: Values, forced: Any, machine: Machine) -> tuple[Spec, Route]:
-        op = self._definition
-        spec = op.describe(values)
+    def _decide(
+        self, values: Values, forced: Any, options: Options, cpu: hal.Cpu | None = None
+    ) -> tuple[Spec, Route]:
+        op, machine = self._definition, machine_under(options, cpu)
+        spec, moved, tuned = op.describe(values), op.moved(values), None
         if forced is not None:
             find_kernel(op.name, self.kernels, forced)
-        return spec, self._route(machine, Request(spec.facts, op.moved(values), forced))
+        elif winners := winners_for(op.name, self.kernels, machine, options).get(spec.shape):
+            tuned = winners.get(label(op, values, moved, self._packed_slots))
+        return spec, self._route(machine, Request(spec.facts, moved, forced, None, None, tuned))
 
     def _convert(self, slot: int, value: Any) -> Any:
         return self._parameters[slot].convert(value)
 
     def _plan(self, values: Values, forced: Any) -> Plan:
         op, options = self._definition, in_force()
-        spec, (selection, packed, packed_slots, unpack) = self._decide(values, forced, machine_under(options))
+        spec, (selection, packed, packed_slots, unpack) = self._decide(values, forced, options)
         kernels, facts = selection.eligible, selection.request.facts
         if not kernels:
             raise refusal(op.name, selection)

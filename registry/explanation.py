@@ -102,6 +102,8 @@ def _standing(kernel: Kernel, selection: Selection) -> str:
         return "the call asks for it"
     if kernel.name == request.favourite:
         return "prepack asked for it"
+    if (tuned := request.tuned) and kernel.name == tuned.kernel:
+        return f"tuned: {tuned.reason}"
     if kernel.name == LAST_RESORT:
         return "the last resort"
     if not kernel.prefer.holds(request.facts):

@@ -26,6 +26,7 @@ class Kernel:
     _takes: frozenset[str] = field(repr=False)  # the optional parameters that it supports
     _target: Any = field(repr=False)  # what the call path runs: a C++ declaration, or a PythonKernel
     _built_in: bool = field(repr=False)
+    _library: str = field(default="", repr=False)  # a digest of the plug-in that holds its code
 
 
 def by_priority(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
@@ -55,13 +56,14 @@ def check_fields(
 
 def compiled_kernels(op: Definition) -> list[Kernel]:
     """The op's kernels that are declared in this library's own C++."""
-    return [from_declaration(op, each, built_in=True) for each in _declarations() if each.op == op.name]
+    return [from_declaration(op, each) for each in _declarations() if each.op == op.name]
 
 
 _declarations = cache(_native.declarations)
 
 
-def from_declaration(op: Definition, declared: _native.Declaration, built_in: bool) -> Kernel:
+def from_declaration(op: Definition, declared: _native.Declaration, library: str = "") -> Kernel:
+    """`library` is a plug-in's digest. Without one, the kernel is built in."""
     takes = frozenset(declared.takes.split())
     if unknown := takes - op.defaults.keys():
         raise ValueError(f"it takes {min(unknown)!r}, which is no optional parameter of the op")
@@ -73,5 +75,6 @@ def from_declaration(op: Definition, declared: _native.Declaration, built_in: bo
         built=not declared.not_built,
         _takes=takes,
         _target=declared,
-        _built_in=built_in,
+        _built_in=not library,
+        _library=library,
     )

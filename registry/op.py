@@ -198,8 +198,9 @@ def define_op(
     `facts`. Its answer is cached, so it may look at its arrays' shapes, strides and types, but not at
     their elements.
 
-    `verify` needs `reference`, the op's formula in float64, and `cases`: a list of calls, or a function
-    of a `numpy.random.Generator` that returns or yields them. A call is a dict or a tuple of arguments.
+    `verify` and `tune` need `reference`, the op's formula in float64, and `cases`: a list of calls, or a
+    function of a `numpy.random.Generator` that returns or yields them. A call is a dict or a tuple of
+    arguments.
 
     >>> import kernelpick as kp, numpy as np
     >>> def check(x):

@@ -52,7 +52,9 @@ class Plan(NamedTuple):
             [(self.op, kernel.name) for kernel in self.kernels],
         )
 
-    def record(self, traces: tuple[Trace, ...], step: int, start: float, seconds: float, values: Values) -> None:
+    def record(
+        self, traces: tuple[Trace, ...], step: int, start: float, seconds: float, values: Values
+    ) -> None:
         if not self.described:
             self.described.update(describe(self.parameters, values))
         name, declined = self.kernels[step].name, tuple([kernel.name for kernel in self.kernels[:step]])

@@ -12,6 +12,7 @@ from kernelpick.registry.errors import suggest
 from kernelpick.registry.installed import load_installed
 from kernelpick.registry.kernel import Kernel, from_declaration
 from kernelpick.registry.op import OPS, exchange_kernels
+from kernelpick.registry.tuning.identity import digest_of_file
 
 _loaded: dict[Path, tuple[Kernel, ...]] = {}
 
@@ -27,7 +28,7 @@ def load_plugin(path: str | os.PathLike[str]) -> tuple[Kernel, ...]:
     library = compiled(file) if file.suffix.lower() in SOURCE_SUFFIXES else file
     import_module("kernelpick._ops")
     try:
-        kernels = tuple(map(_read_kernel, _open(library)))
+        kernels = tuple(_read_kernel(declared, digest_of_file(library)) for declared in _open(library))
         old = _loaded.get(file, ())
         exchange_kernels({OPS[each.op] for each in (*old, *kernels)}, old.__contains__, kernels)
     except ValueError as error:
@@ -50,7 +51,7 @@ def _open(library: Path) -> list[_native.Declaration]:
     return declarations
 
 
-def _read_kernel(declared: _native.Declaration) -> Kernel:
+def _read_kernel(declared: _native.Declaration, library: str) -> Kernel:
     if declared.op not in OPS:
         load_installed()
     if declared.op not in OPS:
@@ -58,6 +59,6 @@ def _read_kernel(declared: _native.Declaration) -> Kernel:
             f"no op is named {declared.op!r} (define_op must come first); {suggest(declared.op, OPS)}"
         )
     try:
-        return from_declaration(OPS[declared.op]._definition, declared, built_in=False)
+        return from_declaration(OPS[declared.op]._definition, declared, library)
     except ValueError as error:
         raise ValueError(f"{declared.op}.{declared.name}: {error}") from None

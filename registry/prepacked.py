@@ -62,6 +62,10 @@ class Prepacked(Dispatcher):
         plain = sum(value.nbytes for value in self._constants.values() if isinstance(value, np.ndarray))
         return plain + (self._weights.buffer.nbytes if self._weights else 0)
 
+    @property
+    def _packed_slots(self) -> tuple[int, ...]:
+        return self._weights.slots if self._weights else ()
+
     def _first_with_layout(self, machine: Machine) -> Kernel | None:
         """The best kernel that has a layout, and is sure to be right whatever the calls turn out to be."""
         eligible = select(self.kernels, machine, self._known).eligible if self._known.facts else []

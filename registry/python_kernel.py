@@ -23,7 +23,7 @@ class PythonKernel:
         if not callable(function):
             raise TypeError(f"a kernel must be callable, and {type(function).__name__} is not")
         self._label = f"the kernel {op.name}.{name}"
-        self._function, self._strided = function, strided
+        self.function, self._strided = function, strided
         signature = read_signature(function)
         formals = signature.parameters if signature else {}
         # **keywords names nothing: a kernel that swallowed an argument would give a wrong result.
@@ -55,7 +55,7 @@ class PythonKernel:
     def __call__(self, values: Values, plan: "Plan") -> Any:
         positional = [self._prepare(values[slot]) for slot in self._positional]
         keywords = {name: self._prepare(values[slot]) for name, slot in self._keywords.items()}
-        result = self._function(*positional, **keywords)
+        result = self.function(*positional, **keywords)
         if result is NotImplemented:
             return result
         if not (is_viewable(result) or np.isscalar(result)):

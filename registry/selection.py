@@ -47,12 +47,25 @@ class Machine(NamedTuple):
         return Obstacle.EXCLUDED if self.glob_against(kernel) else None
 
 
+class Winner(NamedTuple):
+    """What tuning found for a call."""
+
+    kernel: str
+    over: str  # the kernel that goes first without tuning
+    speedup: float | None  # None if that one failed
+
+    @property
+    def reason(self) -> str:
+        return f"{self.speedup:.2f} times as fast as {self.over}" if self.speedup else f"{self.over} failed"
+
+
 class Request(NamedTuple):
     facts: Mapping[str, Any]
     moved: frozenset[str]  # the optional parameters that are off their defaults
     forced: str | None = None
     layout: str | None = None  # of the packed weights, if the kernel is to read them
     favourite: str | None = None  # goes first if it is eligible
+    tuned: Winner | None = None  # goes next, on the same terms
 
 
 class Selection(NamedTuple):
@@ -63,7 +76,8 @@ class Selection(NamedTuple):
 
 
 def select(kernels: tuple[Kernel, ...], machine: Machine, request: Request) -> Selection:
-    facts, moved, forced, layout, favourite = request
+    facts, moved, forced, layout, favourite, tuned = request
+    winner = tuned and tuned.kernel
     runnable, refused = _screen(kernels, machine)
     refused = refused.copy()
     ranked = []
@@ -77,8 +91,8 @@ def select(kernels: tuple[Kernel, ...], machine: Machine, request: Request) -> S
         elif not kernel.when.holds(facts):
             refused[kernel] = Obstacle.WHEN
         else:
-            name = kernel.name
-            ranked.append((name != favourite, name == LAST_RESORT, not kernel.prefer.holds(facts), place))
+            name, preferred = kernel.name, kernel.prefer.holds(facts)
+            ranked.append((name != favourite, name != winner, name == LAST_RESORT, not preferred, place))
     return Selection(machine, request, [runnable[rank[-1]] for rank in sorted(ranked)], refused)
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from kernelpick import _native
 
-FORMAT, VERSION = "kernelpick-trace", 1
+FORMAT, VERSION = "kernelpick.trace", 1
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,7 +47,12 @@ class Trace(list[Record]):
             for record in self
         ]
         # Perfetto skips the keys that it does not know.
-        document = {"traceEvents": events, "format": FORMAT, "version": VERSION, "calls": distinct_calls(self)}
+        document = {
+            "traceEvents": events,
+            "format": FORMAT,
+            "version": VERSION,
+            "calls": distinct_calls(self),
+        }
         Path(path).write_text(json.dumps(document), encoding="utf-8")
 
 
@@ -55,7 +60,9 @@ def distinct_calls(records: Iterable[Record]) -> list[dict[str, Any]]:
     """Each kind of call once, with the time that all of that kind took."""
     calls: dict[tuple[str, str], dict[str, Any]] = {}
     for record in records:
-        call = calls.setdefault((record.op, repr(record._call)), {"op": record.op, **record._call, "seconds": 0})
+        call = calls.setdefault(
+            (record.op, repr(record._call)), {"op": record.op, **record._call, "seconds": 0}
+        )
         call["seconds"] += record.seconds
     return list(calls.values())
 
@@ -76,9 +83,19 @@ def trace() -> Iterator[Trace]:
     ('matmul', 'numpy', 2)
     """
     calls = Trace()
-    token = _native.open_traces.set((*_native.open_traces.get(()), calls))
+    token = _native.open_traces.set((*(_native.open_traces.get(None) or ()), calls))
     try:
         yield calls
     finally:
         calls._open = False  # a task that began inside the block may outlive it
+        _native.open_traces.reset(token)
+
+
+@contextmanager
+def untraced() -> Iterator[None]:
+    """Hides the calls in a `with` block from the traces that are open."""
+    token = _native.open_traces.set(None)
+    try:
+        yield
+    finally:
         _native.open_traces.reset(token)

@@ -1,9 +1,13 @@
 import itertools
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 import kernelpick as kp
+
+# Set before any test module calls an op, so that a developer's own tuning changes no choice.
+os.environ["KERNELPICK_TUNING"] = "off"
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)

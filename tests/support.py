@@ -59,7 +59,7 @@ def run_python(code, launcher=(), **environment):
     prelude = "import kernelpick as kp, numpy as np; a = np.ones((4, 4), np.float32)\n"
     return subprocess.run(
         [*launcher, sys.executable, "-c", prelude + textwrap.dedent(code)],
-        env=inherited | environment,
+        env=inherited | {"KERNELPICK_TUNING": "off"} | environment,
         capture_output=True,
         text=True,
         timeout=120,

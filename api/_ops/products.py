@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from kernelpick._ops import product_cases
+from kernelpick._ops import product_cases, product_workloads
 from kernelpick._ops import product_formulas as formulas
 from kernelpick._ops.activations import check_activation
 from kernelpick._ops.floats import FLOAT32, KERNEL_FLOATS, name_of
@@ -160,8 +160,9 @@ def _define(
     by_numpy: Callable[..., Array],
     cases: Callable[..., Any],
     packing: Packing,
+    workloads: Callable[..., Any],
 ) -> Op:
-    definition = Definition(name, check, FACTS, reference, cases, packing)
+    definition = Definition(name, check, FACTS, reference, cases, packing, workloads)
     op = add_op(definition)
     other_types = f"b_dtype not in {KERNEL_FLOATS} or a_dtype not in ('float32', b_dtype)"
     fields = check_fields(definition, "numpy", needs="", when=other_types, prefer="", priority=0)
@@ -176,6 +177,7 @@ matmul = _define(
     formulas.matmul_by_numpy,
     product_cases.matmul_cases,
     Packing(("b",), (), _known_of_matmul),
+    product_workloads.matmul_workloads,
 )
 gemm = _define(
     "gemm",
@@ -184,4 +186,5 @@ gemm = _define(
     formulas.gemm_by_numpy,
     product_cases.gemm_cases,
     Packing(("b",), ("trans_b",), _known_of_gemm),
+    product_workloads.gemm_workloads,
 )

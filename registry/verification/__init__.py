@@ -34,7 +34,7 @@ def verify(op: Op, kernel: str | None = None) -> Report:
     if not isinstance(op, Op):
         raise TypeError(f"op must be an op, such as kernelpick.matmul, not {type(op).__name__}")
     kernels = op.kernels if kernel is None else (_named(op, kernel),)
-    with _quiet():
+    with quiet():
         trials = Trials(op)
         verdicts = [_judge(op, each, trials) for each in kernels]
     if kernel is not None and verdicts[0].status == "skipped":
@@ -45,7 +45,7 @@ def verify(op: Op, kernel: str | None = None) -> Report:
 def replay(op: str, kernel: str, case: int, variant: str) -> None:
     """Runs one of verify's calls in this process, where a debugger can watch. A fault raises, or crashes."""
     found = load_op(op, None)
-    with _quiet():
+    with quiet():
         trials = Trials(found)
         known = 0 <= case < len(trials.cases) and variant in trials.variants
         if not known or not (trial := trials.get(case, trials.variants[variant])):
@@ -61,7 +61,7 @@ def _named(op: Op, name: str) -> Kernel:
 
 
 @contextmanager
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """NaN and overflow are put in on purpose, so warnings of them are no fault."""
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)

@@ -17,13 +17,13 @@ def read_cases(op: Op) -> list[Values]:
     cases = definition.cases(np.random.default_rng(0)) if callable(definition.cases) else definition.cases
     if not isinstance(cases, Iterable) or isinstance(cases, Mapping):
         raise TypeError(f"the cases of {op.name} must return or yield calls, not {type(cases).__name__}")
-    bound = [_bind(op, case, f"case {number} of {op.name}") for number, case in enumerate(cases)]
+    bound = [bind_case(op, case, f"case {number} of {op.name}") for number, case in enumerate(cases)]
     if not bound:
         raise ValueError(f"{op.name} cannot be verified: it has no cases")
     return bound
 
 
-def _bind(op: Op, case: Any, label: str) -> Values:
+def bind_case(op: Op, case: Any, label: str) -> Values:
     if not isinstance(case, Mapping | tuple):
         raise TypeError(f"{label} must be a dict or a tuple of arguments, not {type(case).__name__}")
     try:

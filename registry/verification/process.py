@@ -25,6 +25,10 @@ class Died(Exception):
     """The child ended, or was ended, in the middle of a step."""
 
 
+class Hung(Died):
+    """A step passed its deadline."""
+
+
 def isolated(steps: Iterator[Item]) -> Iterator[Item]:
     """Yields what `steps` yields in a forked child, or in this process where there is no fork."""
     if not hasattr(os, "fork"):
@@ -45,7 +49,7 @@ def isolated(steps: Iterator[Item]) -> Iterator[Item]:
                 if not items:
                     return
                 yield items[0]
-            raise Died(f"hung: no answer in {DEADLINE:g} seconds")
+            raise Hung(f"hung: no answer in {DEADLINE:g} seconds")
         except EOFError:
             pass
         finally:

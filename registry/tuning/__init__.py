@@ -1,0 +1,1 @@
+"""Measures which kernel is fastest for a call, and remembers it. Every call imports `winners`."""

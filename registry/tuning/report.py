@@ -1,0 +1,49 @@
+"""What `tune` measured."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from kernelpick.registry.timing import format_seconds
+
+
+@dataclass(frozen=True)
+class Timing:
+    name: str
+    status: Literal["timed", "declined", "failed"]
+    seconds: float | None = None
+    reason: str | None = None  # the cause of a failure
+
+
+@dataclass(frozen=True)
+class Ranking:
+    op: str
+    call: str
+    winner: str | None  # None if the usual choice stands
+    reason: str
+    kernels: tuple[Timing, ...] = ()  # the fastest first
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    path: Path | None  # None if tuning is off, so that nothing was stored
+    threads: int
+    rankings: tuple[Ranking, ...]
+
+    def __repr__(self) -> str:
+        lines = []
+        for each in self.rankings:
+            outcome = f"{each.winner} wins: {each.reason}" if each.winner else each.reason
+            lines += [f"{each.op}({each.call})", f"  {outcome}"]
+            times = [f"{one.name} {format_seconds(one.seconds)}" for one in each.kernels if one.seconds]
+            lines += [f"  {', '.join(times)}"] if times else []
+            lines += [
+                f"  {one.name} {one.status}" + (f": {one.reason}" if one.reason else "")
+                for one in each.kernels
+                if one.status != "timed"
+            ]
+        timed = sum(bool(each.kernels) for each in self.rankings)
+        won = sum(each.winner is not None for each in self.rankings)
+        counts = f"Calls timed: {timed}, with threads={self.threads}. Winners: {won}."
+        stored = f"Stored in {self.path}" if self.path else "Nothing is stored, since tuning is off."
+        return "\n".join([*lines, "", f"{counts} {stored}"])

@@ -1,0 +1,157 @@
+"""`tune`: from calls to stored winners."""
+
+import os
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from functools import partial
+from importlib import import_module
+from pathlib import Path
+
+from kernelpick.registry.installed import load_installed
+from kernelpick.registry.machine import machine_under, threads_under
+from kernelpick.registry.op import OPS, Op
+from kernelpick.registry.options import in_force
+from kernelpick.registry.selection import Winner
+from kernelpick.registry.tracing import Record, untraced
+from kernelpick.registry.tuning import file, winners
+from kernelpick.registry.tuning.contest import Contest, hold_contest
+from kernelpick.registry.tuning.judge import Judge
+from kernelpick.registry.tuning.report import Ranking, Report
+from kernelpick.registry.tuning.traces import Traced, read_trace, traced_workloads
+from kernelpick.registry.tuning.workloads import Skipped, Workload, standard_workloads
+from kernelpick.registry.verification import quiet
+
+MAX_CALLS = 200  # of one op, in one run
+MAX_SETTINGS = 16  # of one op, in the file: every change to a kernel leaves one behind
+
+TraceSource = Sequence[Record] | str | os.PathLike[str]
+
+
+def tune(op: Op | None = None, *, trace: TraceSource | None = None) -> Report:
+    """Times the eligible kernels, and stores those that are right and faster beyond the noise.
+
+    The calls are those of `trace`, which is what `kernelpick.trace` gave or the path where it was saved.
+    Without one they are a built-in op's standard shapes, or the `cases` of your own. Without `op`, every
+    op that can be verified is tuned. Winners hold for the options in force, in this process and later ones.
+
+    Kernels run in child processes, so a crash or a hang is reported like any other fault. A tuning file
+    that is damaged, newer or foreign raises ValueError at the start, and is left as it is.
+    """
+    if not (op is None or isinstance(op, Op)):
+        raise TypeError(f"op must be an op, such as kernelpick.matmul, or None, not {type(op).__name__}")
+    return tune_ops([] if op is None else [op], trace, lambda _: None)
+
+
+def tune_ops(named: Sequence[Op], trace: TraceSource | None, show: Callable[[str], None]) -> Report:
+    """`show` is told what comes next, between measurements."""
+    import_module("kernelpick._ops")
+    load_installed()
+    for op in named:
+        if reason := _why_untunable(op):
+            raise ValueError(f"{op.name} cannot be tuned: {reason}")
+    jobs, rankings = _standard_jobs(named) if trace is None else _traced_jobs(named, read_trace(trace))
+    threads, path = threads_under(in_force()), file.location()
+    if path:
+        file.require_writable(path)
+    with quiet(), untraced():
+        for op, workloads in jobs.items():
+            rankings += _tune_op(op, workloads, path, show)
+    return Report(path, threads, tuple(rankings))
+
+
+def stored_ops() -> set[str]:
+    path = file.location()
+    return {setting.op for setting in file.read(path)} if path else set()
+
+
+def forget(ops: Collection[str]) -> tuple[Path, int]:
+    """Removes the winners of these ops, or else of all. Returns the file, and how many went."""
+    if not (path := file.location()):
+        raise ValueError("tuning is off, so there is no file to change; see KERNELPICK_TUNING")
+    gone = [each for setting, each in file.read(path).items() if not ops or setting.op in ops]
+    if gone:
+        file.update(path, lambda old: {key: each for key, each in old.items() if ops and key.op not in ops})
+    winners.reload()
+    return path, sum(map(len, gone))
+
+
+_Jobs = dict[Op, Iterator[Workload | Skipped]]
+
+
+def _why_untunable(op: Op) -> str | None:
+    missing = [name for name in ("reference", "cases") if getattr(op._definition, name) is None]
+    return f"it was defined without {' or '.join(missing)}, which verify needs" if missing else None
+
+
+def _standard_jobs(named: Sequence[Op]) -> tuple[_Jobs, list[Ranking]]:
+    ops = named or [op for op in OPS.values() if not _why_untunable(op)]
+    return {op: standard_workloads(op) for op in ops}, []
+
+
+def _traced_jobs(named: Sequence[Op], calls: Sequence[Traced]) -> tuple[_Jobs, list[Ranking]]:
+    by_op: dict[str, list[Traced]] = {}
+    for call in calls:
+        by_op.setdefault(call.op, []).append(call)
+    if absent := [op.name for op in named if op.name not in by_op]:
+        raise ValueError(f"the trace has no call of {absent[0]}")
+    if not calls:
+        raise ValueError("the trace has no calls")
+    jobs: _Jobs = {}
+    skipped = []
+    for name in [op.name for op in named] or by_op:
+        if reason := _why_untunable(OPS[name]) if name in OPS else "it is not defined in this process":
+            skipped.append(Ranking(name, "...", None, f"not timed: {reason}"))
+        else:
+            jobs[OPS[name]] = traced_workloads(OPS[name], by_op[name])
+    return jobs, skipped
+
+
+def _distinct(workloads: Iterable[Workload | Skipped]) -> Iterator[Workload | Skipped]:
+    seen: set[str] = set()
+    for workload in workloads:
+        if (key := str(workload)) in seen:
+            continue
+        if len(seen) == MAX_CALLS:
+            yield Skipped("...", f"one run takes {MAX_CALLS} calls of an op, and there are more")
+            return
+        seen.add(key)
+        yield workload
+
+
+def _tune_op(
+    op: Op, workloads: Iterable[Workload | Skipped], path: Path | None, show: Callable[[str], None]
+) -> list[Ranking]:
+    options = in_force()
+    setting = winners.setting_of(op.name, op.kernels, machine_under(options), threads_under(options))
+    outcomes: list[Contest | Skipped] = []
+    hung: dict[str, str] = {}
+    for workload in _distinct(workloads):
+        if isinstance(workload, Workload):
+            show(f"{op.name}({workload})")
+        outcomes.append(hold_contest(workload, hung) if isinstance(workload, Workload) else workload)
+
+    show(f"verifying the winners of {op.name}")
+    contests = [each for each in outcomes if isinstance(each, Contest)]
+    judge = Judge(op, contests)
+    found = {contest.call: judge.winner(contest) for contest in contests}
+    if path and contests:
+        file.update(path, partial(_merge, setting, found, judge.faults))
+    winners.reload()
+    return [
+        judge.ranking(each, found[each.call])
+        if isinstance(each, Contest)
+        else Ranking(op.name, each.call, None, f"not timed: {each.reason}")
+        for each in outcomes
+    ]
+
+
+def _merge(
+    setting: file.Setting, found: dict[file.Call, Winner | None], faulty: Collection[str], old: file.Contents
+) -> file.Contents:
+    """A call that was timed again loses its old winner, and a faulty kernel loses all its wins."""
+    calls = {call: winner for call, winner in (old.get(setting, {}) | found).items() if winner}
+    contents = {key: each for key, each in old.items() if key != setting} | {setting: calls}
+    own = [key for key in contents if key.op == setting.op]
+    for key in own:
+        if key.kernel_set == setting.kernel_set:
+            contents[key] = {call: won for call, won in contents[key].items() if won.kernel not in faulty}
+    return {key: each for key, each in contents.items() if key not in own[:-MAX_SETTINGS]}
