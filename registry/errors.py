@@ -16,6 +16,14 @@ class RefusedDispatchError(DispatchError):
         super().__init__(message)
         self.kernels = tuple(kernels)  # the names of each one's op, and its own
 
+    def __reduce__(self) -> tuple[object, ...]:
+        return DispatchError, self.args
+
+
+# The subclass is private, so tracebacks, reports and pickles show the name that users can catch.
+RefusedDispatchError.__name__ = RefusedDispatchError.__qualname__ = "DispatchError"
+RefusedDispatchError.__module__ = "kernelpick"
+
 
 class CompileError(ValueError):
     """A plug-in's source does not compile. The message ends with the compiler's report."""

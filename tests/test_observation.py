@@ -2,8 +2,10 @@
 
 import json
 import logging
+import pickle
 import threading
 import time
+import traceback
 
 import pytest
 from support import normal
@@ -62,3 +64,11 @@ def test_a_decline_is_logged(register, caplog):
     with caplog.at_level(logging.INFO, "kernelpick"):
         kp.matmul(A, A)
     assert [message.split(" (")[0] for message in caplog.messages] == ["matmul.mine declined"]
+
+
+def test_a_refusal_shows_and_pickles_as_the_public_error():
+    with pytest.raises(kp.DispatchError) as caught:
+        kp.matmul(A, A, kernel="numpy")
+    assert traceback.format_exception_only(caught.value)[0].startswith("kernelpick.DispatchError: matmul.")
+    copy = pickle.loads(pickle.dumps(caught.value))
+    assert (type(copy), copy.args) == (kp.DispatchError, caught.value.args)
