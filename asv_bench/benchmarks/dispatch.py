@@ -1,0 +1,51 @@
+"""The dispatcher's own cost, when the plan cache has the call and when it does not."""
+
+from functools import partial
+
+import kernelpick as kp
+
+from .harness import Timed
+from .workload import floats
+
+
+class Overhead(Timed):
+    """A 4 x 4 product is too short to time alone. A millisecond here is a microsecond for each call."""
+
+    version = "1"
+    param_names = ("form",)
+    params = ("plain", "out", "prepacked")
+
+    def setup(self, form: str) -> None:
+        a = floats(4, 4)
+        self.call = {
+            "plain": partial(kp.matmul, a, a),
+            "out": partial(kp.matmul, a, a, out=floats(4, 4)),
+            "prepacked": partial(kp.matmul.prepack(b=a), a),
+        }[form]
+        self.call()
+
+    def time_1000_calls(self, form: str) -> None:
+        call = self.call
+        for _ in range(1000):
+            call()
+
+
+class GrowingSequence(Timed):
+    """Attention's scores while decoding: one more key at each step, so each step has a new signature."""
+
+    version = "1"
+    param_names = ("plans",)
+    params = ("new", "cached")
+
+    def setup(self, plans: str) -> None:
+        self.query, keys = floats(1, 64), floats(100, 64)
+        self.steps = [keys[:length].T for length in range(1, 101)]
+        # Any change to the kernels empties the plan cache.
+        kp.matmul.register(name="passing")(lambda a, b: NotImplemented)
+        kp.matmul.unregister("passing")
+        if plans == "cached":
+            self.time_100_steps(plans)
+
+    def time_100_steps(self, plans: str) -> None:
+        for keys in self.steps:
+            kp.matmul(self.query, keys)
