@@ -1,7 +1,7 @@
 """`tools/asv compare`: measures two commits, and fails if the second is worse.
 
-`asv continuous` judges by one run, and among hundreds of rows a busy machine always slows a few. Other
-work can only add time, so here the rows that look worse are measured again, and each commit keeps its best.
+`asv continuous` judges by one run, and among hundreds of rows a busy machine always slows a few.
+Here the rows that look worse are measured again.
 """
 
 import argparse
@@ -21,7 +21,9 @@ from asv.machine import Machine
 from asv.results import iter_results_for_machine_and_hash
 from asv.util import human_value
 
-ATTEMPTS = 6
+# Measurements of a suspect row that must look worse, or fine. One is not enough to clear it, since noise on
+# the base can hide a regression. The best times over all attempts would let one lucky sample decide.
+TO_CONFIRM, TO_CLEAR = 5, 2
 
 
 class Row(NamedTuple):
@@ -42,20 +44,28 @@ Rows = dict[str, Row]
 Measure = Callable[[Sequence[str]], Rows]  # takes asv's --bench patterns
 
 
+def decide(attempts: Sequence[Row], factor: float) -> Row | None:
+    """The measurement that stands for a row, or None while it needs another."""
+    last = attempts[-1]
+    if not last.is_comparable():  # a failure is no noise, and must not be retried away
+        return last
+    worse = sorted((row for row in attempts if row.is_worse(factor)), key=lambda row: row.head / row.base)
+    if len(worse) == TO_CONFIRM:
+        return worse[len(worse) // 2]
+    return last if not worse or len(attempts) - len(worse) == TO_CLEAR else None
+
+
 def settle(measure: Measure, patterns: Sequence[str], factor: float) -> Rows:
-    """Measures until no row looks worse, or the attempts run out."""
-    rows = measure(patterns)
-    for _ in range(ATTEMPTS - 1):
-        # A failure is no noise, and must not be retried away.
-        suspects = [name for name, row in rows.items() if row.is_comparable() and row.is_worse(factor)]
+    attempts = {name: [row] for name, row in measure(patterns).items()}
+    while True:
+        rows = {name: row for name, each in attempts.items() if (row := decide(each, factor))}
+        suspects = [name for name in attempts if name not in rows]
         if not suspects:
-            break
-        print(f"\nMeasuring again what looks worse: {len(suspects)} of {len(rows)} rows", flush=True)
-        for name, new in measure([f"^{re.escape(name)}$" for name in suspects]).items():
-            old = rows[name]
-            head = math.inf if new.head == math.inf else min(old.head, new.head)
-            rows[name] = Row(min(old.base, new.base), head, old.unit)
-    return rows
+            return rows
+        print(f"\nMeasuring again what looks worse: {len(suspects)} of {len(attempts)} rows", flush=True)
+        again = measure([f"^{re.escape(name)}$" for name in suspects])
+        for name in suspects:
+            attempts[name].append(again[name])
 
 
 def report(rows: Rows, factor: float) -> int:

@@ -1,10 +1,12 @@
 """Each op's time over NumPy's. Lower is better, as asv expects of every result."""
 
-from timeit import timeit
+from timeit import repeat
+
+from threadpoolctl import threadpool_limits
 
 from .harness import OfOp, for_each_op
 
-TURNS = 15
+TURNS = 12
 
 
 class _Ratio(OfOp):
@@ -17,8 +19,12 @@ class _Ratio(OfOp):
 
     def track_ratio(self, form: str, call: str) -> float:
         # Taking turns gives both the same share of the machine's other work.
-        turns = [(timeit(self.ours, number=2), timeit(self.numpys, number=2)) for _ in range(TURNS)]
-        return min(ours for ours, _ in turns) / min(numpys for _, numpys in turns)
+        ours, numpys = [], []
+        with threadpool_limits(1):  # a variable would come too late, since asv itself imports NumPy
+            for _ in range(TURNS):
+                ours += repeat(self.ours, number=1, repeat=4)
+                numpys += repeat(self.numpys, number=1, repeat=4)
+        return round(min(ours) / min(numpys), 4)
 
 
 globals().update(for_each_op(_Ratio, lambda op: {"form": op.forms, "call": list(op.calls)}))
