@@ -13,7 +13,18 @@ from typing import Any
 
 from kernelpick._cli.output import harmless
 
-_FILES = ("pyproject.toml", "benchmark.py", "src/$package/__init__.py", "src/$package/kernels.cpp")
+# Each file that is written, and its template.
+_FILES = {
+    ".gitignore": "gitignore",
+    "asv.conf.json": "asv.conf.json",
+    "asv_machine.py": "asv_machine.py",
+    "benchmarks/__init__.py": "settings.py",
+    "benchmarks/kernels.py": "benchmark.py",
+    "pyproject.toml": "pyproject.toml",
+    "src/$package/__init__.py": "__init__.py",
+    "src/$package/kernels.cpp": "kernels.cpp",
+}
+_TAKEN = ("asv", "asv_machine", "asv_runner", "benchmarks", "kernelpick", "numpy")
 
 
 def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
@@ -29,23 +40,30 @@ def _new(args: argparse.Namespace) -> int:
         raise ValueError(
             f"{folder.name!r} cannot name a package; use letters, digits, - and _, as in my-kernels"
         )
-    if package in (*sys.stdlib_module_names, "kernelpick", "numpy"):
+    if package in (*sys.stdlib_module_names, *_TAKEN):
         raise ValueError(f"a package named {package!r} would clash with the module of that name")
     if folder.exists() and any(folder.iterdir()):
         raise ValueError(f"{folder} exists already, and is not empty")
 
-    for name in _FILES:
-        template = Path(__file__).with_name("template") / f"{Path(name).name}.txt"
+    for name, source in _FILES.items():
+        template = Path(__file__).with_name("template") / f"{source}.txt"
         file = folder / Template(name).substitute(package=package)
         file.parent.mkdir(parents=True, exist_ok=True)
         file.write_text(Template(template.read_text()).substitute(package=package, project=folder.name))
 
     where = shlex.quote(str(folder.absolute()))
     steps = [
-        f"pip install --editable {where}",
+        f"pip install --editable {where} 'asv>=0.6.6,<0.7'",
         f"kernelpick verify {package}.axpy",
         f"kernelpick explain {package}.axpy 1000 1000",
-        f"python {where}/benchmark.py",
+        f"cd {where}",
+        "asv run",
+    ]
+    history = [
+        'git init && git add . && git commit --message "Add axpy"',
+        "asv run --set-commit-hash HEAD",
+        "asv publish",
     ]
     print(harmless("\n  ".join([f"Wrote the op {package}.axpy and its kernels. Next:", *steps])))
+    print("\n  ".join(["To keep each commit's results, and draw them:", *history]))
     return 0
