@@ -1,0 +1,125 @@
+"""The manual's shell blocks work for someone who starts from nothing."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import kernelpick as kp
+from kernelpick._cli import main
+
+ROOT = Path(__file__).parents[1]
+PORTABLE = "kernels_cpp/ops/matmul/portable.cpp"
+
+
+def blocks(page, kind="sh"):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    return re.findall(f"```({kind})\n(.*?)```", text, re.DOTALL)
+
+
+def script_of(page):
+    return "".join(code for _, code in blocks(page))
+
+
+@pytest.fixture
+def shell(tmp_path):
+    """Runs a script with no terminal and none of the user's git settings, and returns its output."""
+    environment = {name: value for name, value in os.environ.items() if not name.startswith("GIT_")}
+    environment["GIT_CONFIG_GLOBAL"] = str(tmp_path / "gitconfig")
+    (tmp_path / "gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
+
+    def run(script, folder, status=0):
+        result = subprocess.run(
+            # `set -e` alone would let the first commands of `a && b` fail.
+            ["bash", "-c", "".join(f"{line} || exit\n" for line in script.splitlines())],
+            cwd=folder,
+            env=environment,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        )
+        assert result.returncode == status, result.stdout
+        return result.stdout
+
+    return run
+
+
+def stored(folder, commit, benchmark):
+    """A commit's values of one benchmark, by kernel, after checking that they carry the CPU's features."""
+    (file,) = folder.glob(f".asv/results/*/{commit[:8]}-*.json")
+    data = json.loads(file.read_text())
+    features = " ".join(value for name, value in data["params"].items() if name.startswith("features_"))
+    assert set(features.split()) == kp.cpu().features
+    values, (kernels, *_) = data["results"][benchmark][:2]
+    width = len(values) // len(kernels)
+    return {name.strip("'"): values[index * width :][:width] for index, name in enumerate(kernels)}
+
+
+def test_every_block_is_of_a_kind_that_a_test_runs():
+    assert {kind for kind, _ in blocks("add-a-kernel.md", r"\w*")} == {"cpp", "python", "sh"}
+    assert {kind for kind, _ in blocks("track-performance.md", r"\w*")} == {"python", "sh"}
+
+
+def test_new_prints_the_manuals_steps(tmp_path, capsys):
+    folder = tmp_path / "some place" / "my-kernels"
+    assert main(["new", str(folder)]) == 0
+    printed = [line.strip() for line in capsys.readouterr().out.splitlines() if line.startswith("  ")]
+    manual = script_of("add-a-kernel.md").replace("my-kernels/", shlex.quote(str(folder)))
+    assert printed == manual.splitlines()[1:]
+
+
+@pytest.mark.slow
+def test_from_the_wheel_to_a_tracked_kernel(tmp_path, shell):
+    home, python = tmp_path / "a new user", shlex.quote(sys.executable)
+    home.mkdir()
+    shell(f"{python} -m pip wheel --no-build-isolation --no-deps -w . {shlex.quote(str(ROOT))}", home)
+    activate = "source venv/bin/activate\n"
+    shell(f"{python} -m venv venv\n{activate}pip install ./*.whl", home)
+
+    output = shell(activate + script_of("add-a-kernel.md"), home)
+    package = home / "my-kernels"
+    assert "Collecting kernelpick" not in output
+    assert shell("git status --short", package) == ""
+    times = stored(package, shell("git rev-parse HEAD", package), "kernels.Axpy.time_call")
+    assert list(times) == ["auto", "avx2", "portable"]
+    assert all(time > 0 for time in times["auto"] + times["portable"])
+    assert list(package.glob(".asv/html/graphs/**/kernels.Axpy.time_call.json"))
+
+
+@pytest.mark.slow
+def test_run_compare_and_publish(tmp_path, shell):
+    clone = tmp_path / "a new clone"
+    clone.mkdir()
+    # The objects spare `tools/setup` a build. Copies keep their times, so stale ones are compiled again.
+    ignored = shutil.ignore_patterns(".*venv", ".git", ".asv", "__*__", "*.egg-info", "*.so", ".*_cache")
+    shutil.copytree(ROOT, clone, ignore=ignored, dirs_exist_ok=True)
+    for each in set(clone.glob("build/*")) - {clone / "build/objects", clone / "build/bindings.cpp"}:
+        shutil.rmtree(each)
+
+    # The first commit lacks some kernels, and its portable one is slower than any noise could make it.
+    source = (clone / PORTABLE).read_text()
+    start = "Path choose_path(const Product& product) {"
+    assert start in source
+    slowed = "#include <unistd.h>\n" + source.replace(start, f"{start} usleep(100000);")
+    (clone / PORTABLE).write_text(slowed)
+    shell("git init\ngit add .\ngit rm --cached kernels_cpp/ops/matmul/avx2.cpp\ngit commit -m slow", clone)
+    (clone / PORTABLE).write_text(source)
+    shell("git checkout --detach\ngit add .\ngit commit -m fast", clone)
+    slow, fast = shell("git rev-parse HEAD~1 HEAD", clone).split()
+
+    shell(script_of("track-performance.md"), clone)
+    assert shell("git status --short", clone) == ""
+    assert list(clone.glob("asv_bench/.asv/html/graphs/**/kernels.matmul.time_call.json"))
+    for commit, least in [(slow, 0.1), (fast, 0)]:  # the sleep shows that the row is the right kernel's
+        assert min(stored(clone / "asv_bench", commit, "kernels.matmul.time_call")["portable"]) > least
+
+    row = "kernels.matmul.time_call('portable', 'plain', '64x64x64')"
+    output = shell(f"tools/asv compare HEAD HEAD~1 --bench {shlex.quote(re.escape(row))}", clone, status=1)
+    assert f"x  {row}" in output
