@@ -34,7 +34,7 @@ def shell(tmp_path):
     environment["GIT_CONFIG_GLOBAL"] = str(tmp_path / "gitconfig")
     (tmp_path / "gitconfig").write_text("[user]\nname = Test\nemail = test@example.invalid\n")
 
-    def run(script, folder, status=0):
+    def run(script, folder):
         result = subprocess.run(
             # `set -e` alone would let the first commands of `a && b` fail.
             ["bash", "-c", "".join(f"{line} || exit\n" for line in script.splitlines())],
@@ -45,7 +45,7 @@ def shell(tmp_path):
             stderr=subprocess.STDOUT,
             text=True,
         )
-        assert result.returncode == status, result.stdout
+        assert result.returncode == 0, result.stdout
         return result.stdout
 
     return run
@@ -114,12 +114,8 @@ def test_run_compare_and_publish(tmp_path, shell):
     shell("git checkout --detach\ngit add .\ngit commit -m fast", clone)
     slow, fast = shell("git rev-parse HEAD~1 HEAD", clone).split()
 
-    shell(script_of("track-performance.md"), clone)
+    assert "rows ran on both commits" in shell(script_of("track-performance.md"), clone)
     assert shell("git status --short", clone) == ""
     assert list(clone.glob("asv_bench/.asv/html/graphs/**/kernels.matmul.time_call.json"))
     for commit, least in [(slow, 0.1), (fast, 0)]:  # the sleep shows that the row is the right kernel's
         assert min(stored(clone / "asv_bench", commit, "kernels.matmul.time_call")["portable"]) > least
-
-    row = "kernels.matmul.time_call('portable', 'plain', '64x64x64')"
-    output = shell(f"tools/asv compare HEAD HEAD~1 --bench {shlex.quote(re.escape(row))}", clone, status=1)
-    assert f"x  {row}" in output
