@@ -105,10 +105,15 @@ def _traced_jobs(named: Sequence[Op], calls: Sequence[Traced]) -> tuple[_Jobs, l
     return jobs, skipped
 
 
+def _call_of(workload: Workload) -> file.Call:
+    """A label leaves out the values of floats, which may still decide the result's shape."""
+    return file.Call(str(workload), workload.op._definition.describe(workload.values).shape)
+
+
 def _distinct(workloads: Iterable[Workload | Skipped]) -> Iterator[Workload | Skipped]:
-    seen: set[str] = set()
+    seen: set[file.Call | Skipped] = set()
     for workload in workloads:
-        if (key := str(workload)) in seen:
+        if (key := _call_of(workload) if isinstance(workload, Workload) else workload) in seen:
             continue
         if len(seen) == MAX_CALLS:
             yield Skipped("...", f"one run takes {MAX_CALLS} calls of an op, and there are more")

@@ -53,6 +53,19 @@ def test_each_call_has_its_own_winner(twice):
     assert [op.explain(x).chosen for x in [-X[8:16], *others]] == ["short"] + ["usual"] * len(others)
 
 
+def test_calls_that_differ_only_in_the_shape_that_a_float_gives_are_all_timed(define, fastest):
+    def stretch(x, scale):
+        return np.repeat(x, int(scale))
+
+    cases = [(X, 2.0), (X, 3.0), (X, 3.5)]
+    op = define(lambda x, scale: kp.Spec((x.size * int(scale),), x.dtype), reference=stretch, cases=cases)
+    op.register(name="usual", priority=2)(stretch)
+    op.register(name="rival", priority=1)(stretch)
+    fastest("rival")
+    assert len(kp.tune(op).rankings) == 2
+    assert [op.explain(*case).chosen for case in cases] == ["rival"] * 3
+
+
 @pytest.mark.parametrize(
     "times",
     [[4], [3.9], [1, 5, 5], [1] * 12 + [4] * 100],
