@@ -23,7 +23,7 @@ class PythonKernel:
         if not callable(function):
             raise TypeError(f"a kernel must be callable, and {type(function).__name__} is not")
         self._label = f"the kernel {op.name}.{name}"
-        self.function, self._strided = function, strided
+        self.function, self.strided = function, strided
         signature = read_signature(function)
         formals = signature.parameters if signature else {}
         # **keywords names nothing: a kernel that swallowed an argument would give a wrong result.
@@ -72,4 +72,4 @@ class PythonKernel:
         return array
 
     def _prepare(self, value: Any) -> Any:
-        return conform(value, self._strided) if isinstance(value, np.ndarray) else value
+        return conform(value, self.strided) if isinstance(value, np.ndarray) else value

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterable
 from functools import cache, lru_cache, partial
 from importlib.machinery import EXTENSION_SUFFIXES
+from numbers import Number
 from pathlib import Path
 from types import CodeType
 from typing import Any
@@ -50,7 +51,7 @@ def kernel_set(kernels: tuple[Kernel, ...]) -> str:
 
 def _code_of(kernel: Kernel) -> object:
     if isinstance(kernel._target, PythonKernel):
-        return _code_of_callable(kernel._target.function)
+        return kernel._target.strided, sorted(kernel._takes), _code_of_callable(kernel._target.function)
     return kernel._library or digest_of_file(Path(_native.__file__))
 
 
@@ -60,8 +61,10 @@ def _code_of_callable(function: Any) -> list[object]:
     while function is not None and len(parts) < _MAX_WRAPPERS:
         code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
         home = getattr(sys.modules.get(getattr(function, "__module__", "")), "__file__", None) or ""
-        if isinstance(code, CodeType):
-            parts.append(_constant(code))
+        if isinstance(function, partial):
+            parts.append(_constant((function.args, *sorted(function.keywords.items()))))
+        elif isinstance(code, CodeType):
+            parts.append(_constant((code, *_defaults(function))))
         elif home.endswith(tuple(EXTENSION_SUFFIXES)):
             parts.append(digest_of_file(Path(home)))
         else:
@@ -70,8 +73,18 @@ def _code_of_callable(function: Any) -> list[object]:
     return parts
 
 
+def _defaults(function: Any) -> tuple[object, ...]:
+    """They are written in the function, as a tile size may be, but are no part of its code object."""
+    by_keyword = getattr(function, "__kwdefaults__", None) or {}
+    return getattr(function, "__defaults__", None), *by_keyword.items()
+
+
 def _constant(value: object) -> object:
-    """Without file names, line numbers or the order of a set, which differ between equal functions."""
+    """Without file names, line numbers, addresses or a set's order, which differ between equal functions."""
     if isinstance(value, CodeType):
-        return value.co_code, value.co_names, [_constant(each) for each in value.co_consts]
-    return sorted(map(ascii, value)) if isinstance(value, frozenset) else value
+        return value.co_code, value.co_names, _constant(value.co_consts)
+    if isinstance(value, tuple):
+        return [_constant(each) for each in value]
+    if isinstance(value, frozenset):
+        return sorted(ascii(_constant(each)) for each in value)
+    return value if isinstance(value, Number | str | bytes | slice) else type(value).__name__

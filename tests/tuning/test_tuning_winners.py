@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import re
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -199,6 +200,30 @@ def test_changed_code_ends_the_wins_with_one_warning(twice, caplog):
     assert "other kernels" in message
     op.register(name="rival", priority=99, replace=True)(costing(2))
     assert kernel_of(op, X) == "rival"
+
+
+def tiled(x, tile):
+    return x + x
+
+
+@pytest.mark.parametrize(
+    ("before", "after", "strided", "chosen"),
+    [
+        (lambda x, tile=16: x + x, lambda x, tile=64: x + x, False, "usual"),
+        (lambda x, *, tile=16: x + x, lambda x, *, tile=64: x + x, False, "usual"),
+        (partial(tiled, tile=16), partial(tiled, tile=64), False, "usual"),
+        (partial(tiled, tile=16), partial(tiled, tile=16), True, "usual"),
+        (partial(tiled, tile=(16, object())), partial(tiled, tile=(16, object())), False, "rival"),
+    ],
+    ids=["default", "keyword default", "partial", "strided", "only an address"],
+)
+def test_a_kernel_is_more_than_its_bytecode(twice, fastest, before, after, strided, chosen):
+    op = twice(usual=costing(4), rival=before)
+    fastest("rival")
+    kp.tune(op)
+    assert op.explain(X).chosen == "rival"
+    op.register(name="rival", priority=99, strided=strided, replace=True)(after)
+    assert op.explain(X).chosen == chosen
 
 
 def test_a_changed_plugin_ends_the_wins(twice, fastest, tmp_path):
