@@ -45,5 +45,8 @@ class Report:
         timed = sum(bool(each.kernels) for each in self.rankings)
         won = sum(each.winner is not None for each in self.rankings)
         counts = f"Calls timed: {timed}, with threads={self.threads}. Winners: {won}."
-        stored = f"Stored in {self.path}" if self.path else "Nothing is stored, since tuning is off."
+        if not self.path:
+            stored = "Nothing is stored, since tuning is off."
+        else:
+            stored = f"Stored in {self.path}" if timed else "Nothing is stored."
         return "\n".join([*lines, "", f"{counts} {stored}"])

@@ -290,6 +290,11 @@ def test_with_tuning_off_it_only_measures(twice, path, monkeypatch):
     assert not path.parent.exists()
 
 
+def test_with_nothing_to_time_it_claims_no_file(twice, path):
+    assert str(kp.tune(twice(only=costing(4)))).endswith("Nothing is stored.")
+    assert not path.exists()
+
+
 def test_mistakes(define):
     with pytest.raises(TypeError, match="op must be an op"):
         kp.tune("matmul")
