@@ -298,3 +298,14 @@ def test_the_command_takes_every_op_that_has_a_reference_and_cases():
     assert done.returncode == 0, done.stderr
     assert {each["op"] for each in json.loads(done.stdout)} >= {op.name for op in BUILT_IN}
     assert "tests.bare" not in done.stdout
+
+
+def test_an_array_as_a_default_stays_at_its_default(define):
+    gain = np.full(3, 2, np.float32)
+    op = define(
+        lambda x, w=gain: kp.Spec(x.shape, x.dtype),
+        reference=lambda x, w: x.astype(float) * w,
+        cases=[(np.arange(3, dtype=np.float32),)],
+    )
+    op.register(name="plain")(lambda x: x * 2)
+    assert [each.status for each in kp.verify(op).kernels] == ["passed"]

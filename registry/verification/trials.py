@@ -34,11 +34,13 @@ class Trial:
 
     @cached_property
     def arrays(self) -> Arrays:
-        """Those that can be moved to other memory, which arrays of objects cannot."""
+        """Those that can be moved to other memory: not arrays of objects, nor the op's own defaults."""
         return {
             name: value
             for name, value in zip(self.op.slots, self.values, strict=True)
-            if isinstance(value, np.ndarray) and not value.dtype.hasobject
+            if isinstance(value, np.ndarray)
+            and not value.dtype.hasobject
+            and value is not self.op.defaults.get(name)
         }
 
     @cached_property
