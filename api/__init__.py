@@ -7,7 +7,7 @@ from kernelpick.hal import cpu
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernelpick._include import get_include
-    from kernelpick._ops import gemm, matmul
+    from kernelpick._ops import dynamic_quantize_matmul, gemm, matmul, matmul_nbits, quantize
     from kernelpick.registry.errors import DispatchError
     from kernelpick.registry.op import define_op
     from kernelpick.registry.options import configure, options
@@ -23,12 +23,15 @@ __all__ = [
     "configure",
     "cpu",
     "define_op",
+    "dynamic_quantize_matmul",
     "gemm",
     "get_include",
     "hal",
     "load_plugin",
     "matmul",
+    "matmul_nbits",
     "options",
+    "quantize",
     "trace",
     "tune",
     "verify",
@@ -39,11 +42,14 @@ _HOMES = {
     "Spec": "registry.spec",
     "configure": "registry.options",
     "define_op": "registry.op",
+    "dynamic_quantize_matmul": "_ops",
     "gemm": "_ops",
     "get_include": "_include",
     "load_plugin": "registry.plugins",
     "matmul": "_ops",
+    "matmul_nbits": "_ops",
     "options": "registry.options",
+    "quantize": "_ops",
     "trace": "registry.tracing",
     "tune": "registry.tuning.tuner",
     "verify": "registry.verification",

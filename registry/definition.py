@@ -18,6 +18,11 @@ class Packing:
     weights: tuple[str, ...]
     shaping: tuple[str, ...]  # optional parameters that are fixed along with the weights
     known_facts: Callable[..., Mapping[str, Any]]  # checks the constants, given by name
+    extras: tuple[str, ...] = ()  # stored with the weights if they are constants too; floats as float32
+
+    def stored(self, constants: Mapping[str, Any]) -> tuple[str, ...]:
+        """Those that a layout takes over."""
+        return (*self.weights, *[name for name in self.extras if constants.get(name) is not None])
 
 
 @dataclass(frozen=True, eq=False)

@@ -38,7 +38,7 @@ class Prepacked(Dispatcher):
             _require_usable(packer, machine, known)
         self._weights = None
         if packer and packer.layout and known.facts:
-            self._weights = PackedWeights(definition, packer._target.layout, constants)
+            self._weights = PackedWeights(definition, packer._target, constants)
 
         stand_ins = self._weights.stand_ins if self._weights else {}
         self._constants = {

@@ -16,14 +16,20 @@ from kernelpick.registry.options import in_force
 class PackedWeights:
     """Holds no reference to its op, so that the op's plans can hold it without making a cycle."""
 
-    def __init__(self, op: Definition, layout: _native.Layout, constants: Mapping[str, Any]) -> None:
+    def __init__(self, op: Definition, packer: _native.Declaration, constants: Mapping[str, Any]) -> None:
         assert op.packing
-        self._op, self.layout = op, layout
-        sources = {name: conform(constants[name], strided=True) for name in op.packing.weights}
+        assert packer.layout
+        self._op, self.layout = op, packer.layout
+        sources = {
+            name: conform(constants[name], bool(packer.strided)) for name in op.packing.stored(constants)
+        }
+        for name in op.packing.extras:
+            if name in sources and sources[name].dtype.kind not in "iu":
+                sources[name] = sources[name].astype(np.float32, copy=False)
         self.stand_ins = {name: stand_in(source.shape, source.dtype) for name, source in sources.items()}
         self.slots = tuple(op.slots[name] for name in sources)
         self._shaping = {name: constants[name] for name in op.packing.shaping}
-        self.buffer = layout.pack(self._as_values(sources), threads_under(in_force()))
+        self.buffer = self.layout.pack(self._as_values(sources), threads_under(in_force()))
         self._warned = False
 
     def _as_values(self, weights: Mapping[str, Any]) -> Values:

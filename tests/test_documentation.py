@@ -17,7 +17,10 @@ ROOT = Path(__file__).parents[1]
 @pytest.mark.parametrize(
     "name",
     [
+        "_ops.dynamic",
+        "_ops.nbits",
         "_ops.products",
+        "_ops.rounding",
         "registry.op",
         "registry.options",
         "registry.spec",

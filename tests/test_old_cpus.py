@@ -23,6 +23,13 @@ CODE = """
                 x, w = np.ones((m, 70), dtype), np.ones((70, 70), dtype, order)
                 assert (kp.matmul(x, w, activation="gelu") == 70).all()
                 assert (pickle.loads(pickle.dumps(kp.gemm.prepack(b=w)))(x, 2.0) == 72).all()
+        for m in (1, 30):
+            x, w = np.full((m, 70), 255, np.float32), np.ones((70, 70), np.int8)
+            for compute in ("float", "int8"):
+                layer = kp.matmul_nbits.prepack(**kp.quantize(w * 0.5, symmetric=False), compute=compute)
+                assert np.allclose(pickle.loads(pickle.dumps(layer))(x), 255 * 35)
+            layer = kp.dynamic_quantize_matmul.prepack(b=w, scale=1)
+            assert (pickle.loads(pickle.dumps(layer))(x) == 255 * 70).all()
     try:
         kp.matmul(a, a, kernel="avx512")
     except kp.DispatchError:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import F32, KERNELS, run_python
+from support import F32, run_python
 
 import kernelpick as kp
 from kernelpick._cli import main
@@ -293,9 +293,9 @@ def test_the_command_takes_every_op_that_has_a_reference_and_cases():
         kp.define_op("tests.bare", lambda x: kp.Spec(x.shape, x.dtype))
         raise SystemExit(main(["verify", "--json"]))
         """,
-        KERNELPICK_EXCLUDE=",".join(f"*.{name}" for name in KERNELS),
+        KERNELPICK_EXCLUDE="*",  # the test is of which ops are taken, so none need run
     )
-    assert done.returncode == 0, done.stderr
+    assert (done.returncode, done.stderr) == (1, "")
     assert {each["op"] for each in json.loads(done.stdout)} >= {op.name for op in BUILT_IN}
     assert "tests.bare" not in done.stdout
 

@@ -34,7 +34,7 @@ def _around(*edges: int) -> list[int]:
 
 _ROWS = _around(2, 4, 6, 8, 12, 16, 24, 32)
 _SIZES = _around(2, 4, 6, 8, 16, 24, 32, 48, 64, 96, 128)
-_EMPTY = [(0, 5, 3), (3, 0, 5), (5, 3, 0)]
+EMPTY = [(0, 5, 3), (3, 0, 5), (5, 3, 0)]
 _WHOLE_TILES = [(4, 16, 16), (8, 32, 64), (16, 64, 32), (48, 128, 192), (64, 64, 64), (128, 128, 128)]
 # Tiled kernels often take only shapes like these, so each meets every other feature of a call.
 _ROUND = [(1, 64, 64), (8, 32, 64), (48, 32, 96), (128, 128, 128)]
@@ -43,7 +43,7 @@ _LARGE = [(1, 1024, 513), (3, 1025, 257), (13, 256, 259), (131, 261, 133), (1027
 _LARGE += [(301, 1023, 1), (2, 4099, 19)]
 
 
-class _Maker:
+class Maker:
     def __init__(self, random: np.random.Generator) -> None:
         import ml_dtypes  # noqa: F401  (gives NumPy the name "bfloat16")
 
@@ -79,7 +79,7 @@ class _Maker:
         shapes += [self.shape(m=1, k=size) for size in _SIZES]
         shapes += [(1, k, n) for k, n in zip(cycle((16, 32, 64, 128, 256)), _SIZES)]
         shapes += [self.shape(k=k, n=1) for k in _around(8, 32, 64)]
-        for shape in [(1, 1, 1), *sorted(shapes), *_EMPTY, *_WHOLE_TILES, *_LARGE]:
+        for shape in [(1, 1, 1), *sorted(shapes), *EMPTY, *_WHOLE_TILES, *_LARGE]:
             yield self.operands(shape, _FLOAT32)
         for pair in _HALF_PAIRS:
             shapes = [self.shape(m=m) for m in (1, 1, 1, 2, 3, 4, 5, 6, 7, 13, 33)]
@@ -106,7 +106,7 @@ def _stored_transposed(matrix: Array) -> Array:
 
 
 def matmul_cases(random: np.random.Generator) -> Iterator[Call]:
-    make = _Maker(random)
+    make = Maker(random)
     yield from make.plain()
     for shape, pair in [*make.mixed(36), *product(_LARGE[:4], [_FLOAT32])]:
         call = make.operands(shape, pair)
@@ -125,7 +125,7 @@ def matmul_cases(random: np.random.Generator) -> Iterator[Call]:
         for number, (shape, pair) in enumerate(make.mixed(17)):
             bias = make.addend(shape[2:], pair) if activation is None or number % 4 < 2 else None
             yield make.operands(shape, pair) | {"bias": bias, "activation": activation}
-    for shape in [*_EMPTY, *_LARGE[:4]]:
+    for shape in [*EMPTY, *_LARGE[:4]]:
         bias = make.array(shape[2:], "float32")
         yield make.operands(shape, _FLOAT32) | {"bias": bias, "activation": "relu"}
 
@@ -138,11 +138,11 @@ def matmul_cases(random: np.random.Generator) -> Iterator[Call]:
 
 
 def gemm_cases(random: np.random.Generator) -> Iterator[Call]:
-    make = _Maker(random)
+    make = Maker(random)
     yield from make.plain()
     transposes = cycle([(False, True), (True, False), (True, True), (False, True), (False, False)])
     scales = cycle([(1, 1), (0.5, 1), (1, 0), (1, 2.5), (-1.25, -0.75), (0, 1), (1, 1)])
-    for number, (shape, pair) in enumerate([*make.mixed(140), *product(_EMPTY + _LARGE[:4], [_FLOAT32])]):
+    for number, (shape, pair) in enumerate([*make.mixed(140), *product(EMPTY + _LARGE[:4], [_FLOAT32])]):
         m, _, n = shape
         call = make.operands(shape, pair)
         # In turn: transposes alone, then c and the scales alone, then all of them.

@@ -60,7 +60,7 @@ def check_matmul(
 
     shape, dtype = lead + down + across, formulas.matmul_type(a, b, bias, activation)
     rows = m * batch if prod(b_lead) == 1 else m
-    trans_a, trans_b = _is_transposed(a), _is_transposed(b)
+    trans_a, trans_b = is_transposed(a), is_transposed(b)
     spec = _spec(shape, dtype, a, b, m=m, n=n, k=k, batch=batch, rows=rows, trans_a=trans_a, trans_b=trans_b)
     return _with_float32(spec, "bias", bias)
 
@@ -96,7 +96,7 @@ def check_gemm(
     ):
         raise ValueError(f"c has the shape {c.shape}; expected one that broadcasts to {(m, n)}")
     dtype = formulas.gemm_type(a, b, c, alpha, beta)
-    trans_a, trans_b = bool(trans_a) or _is_transposed(a), bool(trans_b) or _is_transposed(b)
+    trans_a, trans_b = bool(trans_a) or is_transposed(a), bool(trans_b) or is_transposed(b)
     spec = _spec((m, n), dtype, a, b, m=m, n=n, k=k, batch=1, rows=m, trans_a=trans_a, trans_b=trans_b)
     return _with_float32(spec, "c", None if beta == 0 else c)
 
@@ -111,7 +111,7 @@ def _matrix_shape(name: str, matrix: Array, transposed: object) -> tuple[int, ..
     return matrix.shape[::-1] if transposed else matrix.shape
 
 
-def _is_transposed(array: Array) -> bool:
+def is_transposed(array: Array) -> bool:
     """Whether the memory runs down the columns."""
     if array.ndim < 2 or array.shape[-1] == 1 or array.shape[-2] == 1:
         return False

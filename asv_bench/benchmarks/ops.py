@@ -4,14 +4,37 @@ Keep a call to a few milliseconds: short samples are the ones that a busy machin
 """
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
-from .workload import Arguments, Workload, floats
+from .workload import Arguments, Call, Workload, floats
 
 
 def linear(m: int, k: int, n: int) -> Arguments:
     return {"a": floats(m, k), "b": floats(n, k), "c": floats(n), "trans_b": True}
+
+
+def any_bytes(*shape: int) -> Any:
+    return np.random.default_rng(shape).integers(0, 256, shape, np.uint8)
+
+
+def int8(m: int, k: int, n: int) -> Arguments:
+    return {"a": floats(m, k), "b": any_bytes(k, n).view(np.int8), "scale": floats(n)}
+
+
+def int4(m: int, k: int, n: int, compute: str) -> Arguments:
+    return {
+        "a": floats(m, k),
+        "b": any_bytes(n, k // 32, 16),
+        "scales": floats(n, k // 32),
+        "compute": compute,
+    }
+
+
+def int4_by_numpy(a: Any, b: Any, scales: Any, compute: str) -> Call:
+    integers = np.stack([b & 15, b >> 4], -1).reshape(*scales.shape, 32).astype(np.float32) - 8
+    return partial(np.matmul, a, (integers * scales[..., None]).reshape(len(b), -1).T)
 
 
 WORKLOADS = [
@@ -33,5 +56,23 @@ WORKLOADS = [
         calls={"1x768x768": lambda: linear(1, 768, 768), "64x768x768": lambda: linear(64, 768, 768)},
         constants=("b", "trans_b"),
         by_numpy=lambda a, b, c, trans_b: lambda: a @ b.T + c,
+    ),
+    Workload(
+        op="dynamic_quantize_matmul",
+        version=1,
+        calls={"1x2048x2048": lambda: int8(1, 2048, 2048), "128x384x768": lambda: int8(128, 384, 768)},
+        constants=("b", "scale"),
+        by_numpy=lambda a, b, scale: partial(np.matmul, a, b * scale),
+    ),
+    Workload(
+        op="matmul_nbits",
+        version=1,
+        calls={
+            f"{m}x{k}x{n} {compute}": partial(int4, m, k, n, compute)
+            for m, k, n in [(1, 2048, 2048), (128, 384, 768)]
+            for compute in ("int8", "float")
+        },
+        constants=("b", "scales", "compute"),
+        by_numpy=int4_by_numpy,
     ),
 ]

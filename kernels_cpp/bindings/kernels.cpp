@@ -6,6 +6,7 @@
 #include "bindings/arguments.h"
 #include "bindings/invoke.h"
 #include "kernelpick/kernel.h"
+#include "ops/quantize/rounding.h"
 #include "runtime/context.h"
 #include "runtime/memory.h"
 #include "runtime/probe.h"
@@ -15,9 +16,9 @@ namespace {
 
 using runtime::Buffer;
 
-// A call as a layout's functions see it. The arrays must be aligned and in native byte order.
-struct LayoutCall {
-  LayoutCall(const py::tuple& values, int threads) : arguments(values.size()) {
+// A call that has no plan, such as a layout's. The arrays must be aligned and in native byte order.
+struct PlainCall {
+  PlainCall(const py::tuple& values, int threads) : arguments(values.size()) {
     require_numpy();
     for (size_t slot = 0; slot < values.size(); ++slot) describe(values[slot].ptr(), arguments[slot]);
     call = {sizeof call, arguments.data(), nullptr, nullptr, threads};
@@ -33,14 +34,19 @@ struct LayoutCall {
 };
 
 std::unique_ptr<Buffer> pack(const kp_layout& layout, const py::tuple& values, int threads) {
-  LayoutCall packing(values, threads);
+  PlainCall packing(values, threads);
   auto buffer = std::make_unique<Buffer>(layout.bytes(&packing.call));
   packing.run(layout.pack, layout, *buffer);
   return buffer;
 }
 
 void unpack(const kp_layout& layout, const Buffer& buffer, const py::tuple& values, int threads) {
-  LayoutCall(values, threads).run(layout.unpack, layout, buffer);
+  PlainCall(values, threads).run(layout.unpack, layout, buffer);
+}
+
+bool round_weights(const py::tuple& values, int threads) {
+  const PlainCall rounding(values, threads);
+  return invoke(quantize::round_weights, "quantize", rounding.call, /*spin=*/false, /*release_gil=*/true);
 }
 
 // Copies of the declarations, in which the fields that an older plug-in lacks have their defaults.
@@ -88,6 +94,8 @@ void bind_kernels(py::module_& module) {
   module.def("declarations", [] { return open_plugin(plugin); });
   module.def("open_plugin",
              [](uintptr_t entry) { return open_plugin(*reinterpret_cast<const kp_plugin* (*)()>(entry)()); });
+
+  module.def("round_weights", round_weights);
 
   module.def("set_log_level",
              [](int level) { __atomic_store_n(&runtime::services().log_level, level, __ATOMIC_RELAXED); });

@@ -6,6 +6,7 @@ struct Simd {
   static constexpr int kLanes = 8;
   using Float = float __attribute__((vector_size(32)));
   using Bits = uint32_t __attribute__((vector_size(32)));
+  using Int = int32_t __attribute__((vector_size(32)));
 
   KP_INLINE static Float broadcast(float value) { return _mm256_set1_ps(value); }
   KP_INLINE static Float multiply_add(Float a, Float b, Float c) { return _mm256_fmadd_ps(a, b, c); }
@@ -14,6 +15,11 @@ struct Simd {
     Float value = sum;
     asm("vfmadd231ps %2, %1, %0" : "+v"(value) : "v"(a), "v"(b));
     sum = value;
+  }
+  template <class Vector>
+  KP_INLINE static Vector in_order(Vector value) {
+    asm volatile("" : "+v"(value));
+    return value;
   }
   KP_INLINE static float sum(Float value) {
     __m128 half = _mm256_castps256_ps128(value) + _mm256_extractf128_ps(value, 1);
@@ -71,6 +77,24 @@ struct Simd {
       to += 2;
     }
     if (count & 1) _mm_store_ss(to, part);
+  }
+
+  KP_INLINE static Bits load_bytes(const uint8_t* from) {
+    return reinterpret_cast<Bits>(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+  }
+  // The lanes hold -128 to 127. Packing works within 128-bit halves, which the last shuffle undoes.
+  KP_INLINE static Bytes16 low_bytes(const Int (&lanes)[2]) {
+    const __m256i words =
+        _mm256_packs_epi32(reinterpret_cast<__m256i>(lanes[0]), reinterpret_cast<__m256i>(lanes[1]));
+    const __m128i bytes = _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    return reinterpret_cast<Bytes16>(_mm_shuffle_epi32(bytes, 0xD8));
+  }
+  // Converting the field where it lies saves the shift, and the subtraction scales it back exactly.
+  template <int kBits>
+  KP_INLINE static Float field_minus(Bits word, int shift, Float zero) {
+    if (shift == 0 || shift + kBits == 32) return field_of<Simd, kBits>(word, shift) - zero;
+    const Int field = reinterpret_cast<Int>(word & ((1u << kBits) - 1) << shift);
+    return _mm256_fmsub_ps(__builtin_convertvector(field, Float), broadcast(1.f / (1u << shift)), zero);
   }
 
  private:

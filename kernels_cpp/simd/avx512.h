@@ -6,6 +6,7 @@ struct Simd {
   static constexpr int kLanes = 16;
   using Float = float __attribute__((vector_size(64)));
   using Bits = uint32_t __attribute__((vector_size(64)));
+  using Int = int32_t __attribute__((vector_size(64)));
 
   KP_INLINE static Float broadcast(float value) { return _mm512_set1_ps(value); }
   KP_INLINE static Float multiply_add(Float a, Float b, Float c) { return _mm512_fmadd_ps(a, b, c); }
@@ -14,6 +15,11 @@ struct Simd {
     Float value = sum;
     asm("vfmadd231ps %2, %1, %0" : "+v"(value) : "v"(a), "v"(b));
     sum = value;
+  }
+  template <class Vector>
+  KP_INLINE static Vector in_order(Vector value) {
+    asm volatile("" : "+v"(value));
+    return value;
   }
   KP_INLINE static float sum(Float v) {
     const auto half = __builtin_shufflevector(v, v, 0, 1, 2, 3, 4, 5, 6, 7) +
@@ -51,6 +57,22 @@ struct Simd {
   }
   KP_INLINE static void store_first(float* to, Float value, int count) {
     _mm512_mask_storeu_ps(to, first(count), value);
+  }
+
+  KP_INLINE static Bits load_bytes(const uint8_t* from) {
+    const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
+    return reinterpret_cast<Bits>(_mm512_maskz_cvtepu8_epi32(kAll, bytes));
+  }
+  KP_INLINE static Bytes16 low_bytes(const Int (&lanes)[1]) {
+    return reinterpret_cast<Bytes16>(_mm512_maskz_cvtepi32_epi8(kAll, reinterpret_cast<__m512i>(lanes[0])));
+  }
+  // A permutation looks at the lowest four bits alone, so it masks and converts in one step.
+  template <int kBits>
+  KP_INLINE static Float field_minus(Bits word, int shift, Float zero) {
+    if constexpr (kBits > 4) return field_of<Simd, kBits>(word, shift) - zero;
+    const Bits lanes{0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    const Float table = field_of<Simd, kBits>(lanes, 0);
+    return _mm512_maskz_permutexvar_ps(kAll, reinterpret_cast<__m512i>(word >> shift), table) - zero;
   }
 
  private:

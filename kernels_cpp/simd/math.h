@@ -1,7 +1,22 @@
 // Functions written once over Simd. Included inside a target region, after it: see types.h.
 
 using Float = Simd::Float;
+using Bits = Simd::Bits;
+using Int = Simd::Int;
 constexpr int kLanes = Simd::kLanes;
+
+// Hides where a value came from. Left to itself, gcc keeps every offset of an unrolled loop in a register
+// of its own, runs out of them, and loses 8%.
+template <class T>
+KP_INLINE void keep_in_register(T& value) {
+  asm("" : "+r"(value));
+}
+
+// For values that would otherwise compete with a tile for its registers.
+template <class T>
+KP_INLINE void keep_in_memory(T& value) {
+  asm("" : "+m"(value));
+}
 
 // Loads `count` elements, or a whole vector if there are that many. The other lanes are zero.
 template <class T>
@@ -32,8 +47,59 @@ KP_INLINE void store_up_to(T* to, Float value, ptrdiff_t count) {
 KP_INLINE Float at_least(float bound, Float x) { return x < bound ? Simd::broadcast(bound) : x; }
 KP_INLINE Float at_most(float bound, Float x) { return x > bound ? Simd::broadcast(bound) : x; }
 
-KP_INLINE Float absolute(Float x) {
-  return reinterpret_cast<Float>(reinterpret_cast<Simd::Bits>(x) & 0x7FFFFFFF);
+KP_INLINE Float absolute(Float x) { return reinterpret_cast<Float>(reinterpret_cast<Bits>(x) & 0x7FFFFFFF); }
+
+KP_INLINE Float to_float(Bits signed_values) {
+  return __builtin_convertvector(reinterpret_cast<Int>(signed_values), Float);
+}
+
+// Adding this to a number of under 2^22 rounds it to an integer, ties to even, in the low bits of the sum.
+constexpr float kRounding = 0x1.8p23f;
+
+KP_INLINE Int integer_in(Float sum) {
+  return reinterpret_cast<Int>(reinterpret_cast<Bits>(sum) - 0x4B400000);
+}
+
+enum class Fold { kSum, kMax };
+
+template <Fold kFold, class Vector>
+KP_INLINE Vector combine(Vector a, Vector b) {
+  if constexpr (kFold == Fold::kSum) return a + b;
+  return a > b ? a : b;
+}
+
+template <int kDistance, class Vector, int... kLane>
+KP_INLINE Vector exchange(Vector value, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(value, value, (kLane ^ kDistance)...);
+}
+
+// The sum or the largest of all lanes, in every lane.
+template <Fold kFold, int kDistance = kLanes / 2, class Vector>
+KP_INLINE Vector fold(Vector value) {
+  value = combine<kFold>(value, exchange<kDistance>(value, std::make_integer_sequence<int, kLanes>()));
+  if constexpr (kDistance > 1) return fold<kFold, kDistance / 2>(value);
+  return value;
+}
+
+// Each lane with its bit `kDistance` clear comes from `a`, and each other from `b`, `kOffset` lanes further
+// on.
+template <int kDistance, int kOffset, class Vector, int... kLane>
+KP_INLINE Vector halves_of(Vector a, Vector b, std::integer_sequence<int, kLane...>) {
+  return __builtin_shufflevector(a, b,
+                                 ((kLane & ~kDistance) + kOffset + (kLane & kDistance ? kLanes : 0))...);
+}
+
+// Folds kLanes vectors at once, each into a lane of the result. It overwrites them.
+template <Fold kFold, int kDistance = kLanes / 2, class Vector>
+KP_INLINE Vector fold_each(Vector (&vectors)[kLanes]) {
+  constexpr std::make_integer_sequence<int, kLanes> kAll;
+  KP_UNROLLED_FOR (int i = 0; i < kDistance; ++i) {
+    const Vector a = vectors[i], b = vectors[i + kDistance];
+    vectors[i] =
+        combine<kFold>(halves_of<kDistance, 0>(a, b, kAll), halves_of<kDistance, kDistance>(a, b, kAll));
+  }
+  if constexpr (kDistance > 1) return fold_each<kFold, kDistance / 2>(vectors);
+  return vectors[0];
 }
 
 // The highest power comes first.
@@ -49,14 +115,14 @@ KP_INLINE Float polynomial(Float x, const float (&coefficients)[Count]) {
 // numbers out of what follows.
 KP_INLINE Float exp_of_negative(Float x) {
   constexpr float kLowest = -80, kLog2E = 1.44269504f, kLn2High = 0.693359375f, kLn2Low = -2.12194440e-4f;
-  constexpr float kRounder = 0x1.8p23f + 127;  // adding it leaves n, biased, in the low bits
+  constexpr float kRounder = kRounding + 127;  // adding it leaves n, biased, in the low bits
   constexpr float kTaylor[] = {1 / 720.f, 1 / 120.f, 1 / 24.f, 1 / 6.f, 1 / 2.f, 1, 1};
   const Float clamped = at_least(kLowest, x);
   const Float shifted = Simd::multiply_add(clamped, Simd::broadcast(kLog2E), Simd::broadcast(kRounder));
   const Float n = shifted - kRounder;
   Float r = Simd::multiply_add(n, Simd::broadcast(-kLn2High), clamped);
   r = Simd::multiply_add(n, Simd::broadcast(-kLn2Low), r);
-  const Float power = reinterpret_cast<Float>(reinterpret_cast<Simd::Bits>(shifted) << 23);
+  const Float power = reinterpret_cast<Float>(reinterpret_cast<Bits>(shifted) << 23);
   return x < kLowest ? Float{} : polynomial(r, kTaylor) * power;
 }
 

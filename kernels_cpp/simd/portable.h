@@ -6,10 +6,15 @@ struct Simd {
   static constexpr int kLanes = 4;
   using Float = float __attribute__((vector_size(16)));
   using Bits = uint32_t __attribute__((vector_size(16)));
+  using Int = int32_t __attribute__((vector_size(16)));
 
   KP_INLINE static Float broadcast(float value) { return Float{value, value, value, value}; }
   KP_INLINE static Float multiply_add(Float a, Float b, Float c) { return a * b + c; }
   KP_INLINE static void accumulate(Float& sum, Float a, Float b) { sum += a * b; }
+  template <class Vector>
+  KP_INLINE static Vector in_order(Vector value) {
+    return value;
+  }
   KP_INLINE static float sum(Float v) { return (v[0] + v[2]) + (v[1] + v[3]); }
 
   KP_INLINE static Float interleave_low(Float a, Float b) { return Float{a[0], b[0], a[1], b[1]}; }
@@ -52,6 +57,18 @@ struct Simd {
     to[0] = value[0];
     if (count > 1) to[1] = value[1];
     if (count > 2) to[2] = value[2];
+  }
+
+  KP_INLINE static Bits load_bytes(const uint8_t* from) { return Bits{from[0], from[1], from[2], from[3]}; }
+  KP_INLINE static Bytes16 low_bytes(const Int (&lanes)[4]) {
+    int32_t __attribute__((vector_size(64))) all;
+    std::memcpy(&all, lanes, sizeof all);
+    using Halves = int16_t __attribute__((vector_size(32)));
+    return __builtin_convertvector(__builtin_convertvector(all, Halves), Bytes16);
+  }
+  template <int kBits>
+  KP_INLINE static Float field_minus(Bits word, int shift, Float zero) {
+    return field_of<Simd, kBits>(word, shift) - zero;
   }
 
  private:

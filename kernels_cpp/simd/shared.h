@@ -8,6 +8,12 @@ KP_INLINE Bits round_to_bfloat16(Float value) {
   return (value == value ? rounded : bits | 0x00400000) >> 16;  // rounding could turn a NaN into infinity
 }
 
+template <class Simd, int kBits>
+KP_INLINE typename Simd::Float field_of(typename Simd::Bits word, int shift) {
+  const auto field = reinterpret_cast<typename Simd::Int>(word >> shift & ((1 << kBits) - 1));
+  return __builtin_convertvector(field, typename Simd::Float);
+}
+
 // Interleaving the first half of the rows with the second, log2(kLanes) times over, is a transposition.
 template <class Simd>
 KP_INLINE void transpose_by_interleaving(typename Simd::Float (&rows)[Simd::kLanes]) {

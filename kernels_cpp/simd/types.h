@@ -3,16 +3,21 @@
 // Each header beside this one defines `Simd` for one instruction set, and is included inside a target
 // region and an anonymous namespace. `Simd` has:
 //
-//   Float, Bits             GNU vectors of kLanes floats and of as many uint32_t
+//   Float, Bits, Int        GNU vectors of kLanes floats, and of as many uint32_t and int32_t
 //   load, store             a whole vector of float, Float16 or BFloat16, at any address
 //   load_first, store_first 1 to kLanes - 1 floats, touching no other memory; the rest load as zero
+//   load_bytes, low_bytes   kLanes bytes, one to a lane; the lowest byte of each of 16 lanes
+//   field_minus<kBits>      the unsigned number in some bits of each lane, less a float
+//   in_order                its argument, which the compiler must compute just there
 //   broadcast, multiply_add, accumulate (the same in place, for inner loops), sum, transpose
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 #include "kernelpick/target.h"
 
@@ -24,6 +29,7 @@ namespace kp {
 
 enum class Float16 : uint16_t {};
 enum class BFloat16 : uint16_t {};
+using Bytes16 = int8_t __attribute__((vector_size(16)));
 
 }  // namespace kp
 
@@ -31,3 +37,6 @@ enum class BFloat16 : uint16_t {};
 
 // For a loop over registers: unless it is unrolled in full, they live in memory.
 #define KP_UNROLLED_FOR KP_PRAGMA(GCC unroll 32) for
+#define KP_FOR_TILE(r, rows, v, vectors)     \
+  KP_UNROLLED_FOR (int r = 0; r < rows; ++r) \
+    KP_UNROLLED_FOR (int v = 0; v < vectors; ++v)

@@ -21,7 +21,8 @@ class Workload(NamedTuple):
 
     def __str__(self) -> str:
         op = self.op._definition
-        weights = set(op.packing.weights if op.packing else ())
+        constants = {name: self.values[op.slots[name]] for name in self.prepacked}
+        weights = set(op.packing.stored(constants) if op.packing else ())
         packed = [op.slots[name] for name in weights] if weights <= set(self.prepacked) else []
         return label(op, self.values, op.moved(self.values), packed)
 
@@ -54,4 +55,5 @@ def standard_workloads(op: Op) -> Iterator[Workload]:
     for values in calls:
         yield Workload(op, values)
         if packing := definition.packing:
-            yield Workload(op, values, (*packing.weights, *packing.shaping))
+            stored = packing.stored(dict(zip(definition.slots, values, strict=True)))
+            yield Workload(op, values, (*stored, *packing.shaping))

@@ -75,7 +75,8 @@ def _prepare(op: Op, kernel: Kernel, trial: Trial, arguments: dict[str, Any]) ->
     if trial.variant.weights is Weights.PLAIN:
         return lambda **controls: trial.op.apply(partial(op, **controls), tuple(arguments.values()))
     assert trial.op.packing
-    fixed = (*trial.op.packing.weights, *trial.op.packing.shaping)
+    packing, alone = trial.op.packing, trial.variant.weights is Weights.ALONE
+    fixed = (*(packing.weights if alone else packing.stored(arguments)), *packing.shaping)
     rest = {name: value for name, value in arguments.items() if name not in fixed}
     try:
         layer = op.prepack(kernel.name, **{name: arguments[name] for name in fixed})

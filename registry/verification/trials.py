@@ -121,6 +121,8 @@ class Trials:
         for variant in self.variants.values():
             if variant.weights is not Weights.PLAIN and not (kernel.layout and self._op.packing):
                 continue
+            if variant.weights is Weights.ALONE and not (self._op.packing and self._op.packing.extras):
+                continue
             order = range(len(self.cases)) if variant.every_case else self._shuffled
             made = (self.get(case, variant) for case in order)
             taken = (each for each in made if each and each.selection(kernel, machine).eligible)

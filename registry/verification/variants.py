@@ -22,6 +22,7 @@ _EXPONENT = 30
 class Weights(Enum):
     PLAIN = auto()
     PREPACKED = auto()
+    ALONE = auto()  # prepacked without the op's extras, such as scales
     PICKLED = auto()
 
 
@@ -143,4 +144,5 @@ def variants(parameters: list[str]) -> Iterator[Variant]:
 
     yield Variant("prepacked", threads=(1, 3), weights=Weights.PREPACKED, every_case=True)
     yield Variant("prepacked, guard in front", at_end=False, weights=Weights.PREPACKED)
+    yield Variant("weights alone prepacked", weights=Weights.ALONE)
     yield Variant("pickled", weights=Weights.PICKLED)

@@ -21,6 +21,7 @@ KP_TARGET_END
 constexpr Micro kMicro{.panel = 16};
 #endif
 
+constexpr Micro kAvx2 = kMicro;
 constexpr char kNeeds[] = "avx2 and fma and f16c";
 
 KP_PRODUCT_KERNEL(kMicro, always<Path::kBlocked>, KP_RUN_ON_X86_64, .name = "avx2", .needs = kNeeds,

@@ -21,6 +21,7 @@ KP_TARGET_END
 constexpr Micro kMicro{.panel = 64};
 #endif
 
+constexpr Micro kAvx512 = kMicro;
 constexpr char kNeeds[] = "avx512f";
 
 KP_PRODUCT_KERNEL(kMicro, always<Path::kBlocked>, KP_RUN_ON_X86_64, .name = "avx512", .needs = kNeeds,

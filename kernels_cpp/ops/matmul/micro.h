@@ -69,4 +69,7 @@ struct Micro {
   void (*finish)(const Matrix& from, Index rows, Index columns, Activation activation, const Matrix& to);
 };
 
+// For other ops to build on. Only a kernel that needs the same features may call their functions.
+extern const Micro kPortable, kAvx2, kAvx512;
+
 }  // namespace kp::matmul

@@ -22,6 +22,8 @@ Path choose_path(const Product& product) {
 
 }  // namespace
 
+constexpr Micro kPortable = kMicro;
+
 KP_PRODUCT_KERNEL(kMicro, choose_path, KP_RUN, .name = "portable", .when = kTypes, .priority = 0);
 
 }  // namespace kp::matmul

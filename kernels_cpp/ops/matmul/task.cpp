@@ -115,6 +115,10 @@ class Task {
     float* const start = b_scratch() + (keeps_b_ ? left * line_ : 0);
     const Panels copy =
         dots() ? Panels{start, KP_FLOAT32, line_, panel} : Panels{start, KP_FLOAT32, panel, line_ * panel};
+    if (product_.decoder) {
+      if (top == 0) product_.decoder->write(level, area_.column + left, depth, columns, copy);
+      return {.body = copy};
+    }
     const Index piece = product_.packed ? panel : columns;
     for (Index done = 0; top == 0 && done < columns; done += piece) {
       const Matrix from = b_from(level, left + done);
@@ -153,6 +157,7 @@ class Task {
     const Index depth = depth_at(level), columns = width_at(left);
     if (keeps_b_ && top > 0)
       return {reinterpret_cast<uintptr_t>(b_scratch() + left * line_), columns * line_ * 4, 0, 1};
+    if (product_.decoder) return product_.decoder->source_of(level, area_.column + left, depth, columns);
     const Matrix b = b_from(level, left);
     const Index size = size_of(b.dtype), panel_bytes = micro_.panel * size;
     const uintptr_t start = reinterpret_cast<uintptr_t>(b.data);

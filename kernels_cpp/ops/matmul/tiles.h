@@ -13,13 +13,6 @@ constexpr int vectors_for(int rows) {
   return kVectors * std::clamp(kAccumulators / (rows * kVectors), 1, 8 / kVectors);
 }
 
-// Hides where a value came from. Left to itself, gcc keeps every offset of an unrolled loop in a register
-// of its own, runs out of them, and loses 8%.
-template <class T>
-KP_INLINE void keep_in_register(T& value) {
-  asm("" : "+r"(value));
-}
-
 // The rows of `a` at one level of depth. Two pointers and a step reach six rows with no arithmetic.
 template <int Rows>
 struct Column {

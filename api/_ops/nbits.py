@@ -1,0 +1,142 @@
+"""matmul_nbits: its check, facts and reference."""
+
+from typing import Any
+
+import numpy as np
+
+from kernelpick._ops.activations import FORMULAS
+from kernelpick._ops.floats import FLOAT32, KERNEL_FLOATS, is_float, name_of, require_float
+from kernelpick._ops.quantized import FACTS, check_blocks, depth_of, product_spec, require_integer
+from kernelpick._ops.quantized_cases import nbits_cases
+from kernelpick._ops.quantized_workloads import nbits_workloads
+from kernelpick.registry.arrays import Array, stand_in
+from kernelpick.registry.definition import Definition, Packing
+from kernelpick.registry.op import add_op
+from kernelpick.registry.parameters import Operand, OptionalOperand
+from kernelpick.registry.spec import Spec
+
+
+def check(
+    a: Operand,
+    b: Operand,
+    scales: Operand,
+    zero_points: OptionalOperand = None,
+    *,
+    bits: int = 4,
+    block_size: int = 32,
+    k: int | None = None,
+    bias: OptionalOperand = None,
+    activation: str | None = None,
+    compute: str = "float",
+) -> Spec:
+    """activation(a @ W.T + bias), for weights of 2, 4 or 8 bits in the layout of ONNX Runtime's MatMulNBits.
+
+    `W[n, k] = (b[n, k] - zero_points[n, k // block_size]) * scales[n, k // block_size]`. `quantize` makes
+    these arguments from float weights. `compute="int8"` first rounds each block of `a` to 8 bits, which
+    is several times faster.
+
+    >>> import kernelpick as kp, numpy as np
+    >>> w = np.array([[1, -2, 4, -8]], np.float32)
+    >>> kp.matmul_nbits(np.ones((1, 4), np.float32), **kp.quantize(w))
+    array([[-5.]], dtype=float32)
+    """
+    depth, (bits, block_size) = depth_of(a, KERNEL_FLOATS), check_blocks(bits, block_size)
+    if k is not None and require_integer("k", k) != depth:
+        raise ValueError(f"a has the shape {a.shape}; expected its last size to be k={k}")
+    if not (isinstance(compute, str) and compute in ("float", "int8")):
+        kind = ValueError if isinstance(compute, str) else TypeError
+        raise kind(f"compute must be 'float' or 'int8', not {compute!r}")
+    if b.dtype != np.uint8:
+        raise TypeError(f"b is {b.dtype}; expected uint8")
+    blocks, block_bytes = -(-depth // block_size), block_size * bits // 8
+    if b.shape[1:] != (blocks, block_bytes):
+        raise ValueError(
+            f"b has the shape {b.shape}; expected ({b.shape[0] if b.ndim in (2, 3) else 'N'}, {blocks}, "
+            f"{block_bytes}) for K={depth}, bits={bits} and block_size={block_size}"
+        )
+    n = b.shape[0]
+    require_float("scales", scales)
+    _require_table("scales", scales, n, blocks)
+    if zero_points is None:
+        zeros = "none"
+    elif zero_points.dtype == np.uint8:
+        zeros = "packed"
+        _require_table("zero_points", zero_points, n, -(-blocks * bits // 8), f" of packed {bits}-bit values")
+    elif is_float(zero_points.dtype):
+        zeros = "float"
+        _require_table("zero_points", zero_points, n, blocks)
+    else:
+        raise TypeError(f"zero_points is {zero_points.dtype}; expected uint8, packed, or a float type")
+
+    facts = {"bits": bits, "block_size": block_size, "compute": str(compute), "zero_points": zeros}
+    spec = product_spec(a, b, n, bias, activation, trans_b=False, **facts)
+    for name, table in [("scales", scales), ("zero_points", zero_points)]:
+        if table is not None and name_of(table.dtype) not in ("uint8", *KERNEL_FLOATS):
+            spec._casts[name] = FLOAT32
+    return spec
+
+
+def _require_table(name: str, table: Array, n: int, width: int, note: str = "") -> None:
+    if table.shape not in ((n, width), (n * width,)):
+        raise ValueError(f"{name} has the shape {table.shape}; expected {(n, width)} or {(n * width,)}{note}")
+
+
+def _known_facts(
+    b: Array, a: Array | None = None, scales: Array | None = None, **others: Any
+) -> dict[str, Any]:
+    n, blocks = (*b.shape, 1, 1)[:2]
+    if a is None:
+        depth = others.get("k")
+        depth = blocks * check_blocks(others["bits"], others["block_size"])[1] if depth is None else depth
+        if require_integer("k", depth) < 0:
+            raise ValueError(f"k cannot be negative, but is {depth}")
+        a = stand_in((depth,), FLOAT32)
+    facts = check(a, b, stand_in((n, blocks), FLOAT32) if scales is None else scales, **others).facts
+    return {name: facts[name] for name in ("n", "b_dtype", "bits", "block_size", "compute")}
+
+
+def _fields(packed: Array, bits: int) -> Array:
+    shifts = np.arange(0, 8, bits, dtype=np.uint8)
+    fields = (packed[..., None] >> shifts) & np.uint8(2**bits - 1)
+    return fields.reshape(*packed.shape[:-1], packed.shape[-1] * len(shifts)).astype(np.float64)
+
+
+def _rounded_to_int8(a: Array, blocks: int, block_size: int) -> Array:
+    padded = np.zeros((*a.shape[:-1], blocks * block_size), np.float32)
+    padded[..., : a.shape[-1]] = a
+    grouped = padded.reshape(*a.shape[:-1], blocks, block_size)
+    amax = np.abs(grouped).max(-1, keepdims=True)
+    with np.errstate(all="ignore"):
+        factor = np.float32(127) / amax
+        integers = np.rint(grouped * np.where(np.isinf(factor), np.float32(0), factor))
+        rounded: Array = integers.astype(np.float64) * (amax / np.float32(127))
+    return rounded.reshape(padded.shape)[..., : a.shape[-1]]
+
+
+def reference(a: Array, b: Array, scales: Array, zero_points: Array | None, **keywords: Any) -> Array:
+    (n, blocks, _), (bits, block_size) = b.shape, check_blocks(keywords["bits"], keywords["block_size"])
+    if zero_points is None:
+        zeros = np.full((n, blocks), 2.0 ** (bits - 1))
+    elif zero_points.dtype == np.uint8:
+        zeros = _fields(zero_points.reshape(n, -(-blocks * bits // 8)), bits)[:, :blocks]
+    else:
+        zeros = zero_points.astype(np.float64).reshape(n, blocks)
+        zeros = np.where(np.isinf(zeros), np.nan, zeros)  # it leaves its block no values
+    w = (_fields(b, bits) - zeros[..., None]) * scales.astype(np.float64).reshape(n, blocks, 1)
+    x = _rounded_to_int8(a, blocks, block_size) if keywords["compute"] == "int8" else a.astype(np.float64)
+    y = x @ w.reshape(n, blocks * block_size)[:, : a.shape[-1]].T
+    bias = keywords["bias"]
+    return np.asarray(FORMULAS[keywords["activation"]](y if bias is None else y + bias.astype(np.float64)))
+
+
+matmul_nbits = add_op(
+    Definition(
+        "matmul_nbits",
+        check,
+        (*FACTS, "bits", "block_size", "compute", "zero_points"),
+        reference,
+        nbits_cases,
+        Packing(("b",), ("bits", "block_size", "compute"), _known_facts, extras=("scales", "zero_points")),
+        nbits_workloads,
+    )
+)

@@ -1,0 +1,155 @@
+// Rounds float weights to a few bits, in baseline code, so that every CPU of a kind gives the same bytes.
+//
+// Each block starts from plain rounding to nearest over its whole range. A few other scales are then tried,
+// and one is kept only if it lowers the block's squared error without raising its mean or its largest.
+
+#include "ops/quantize/rounding.h"
+
+#include <cfloat>
+#include <cmath>
+
+#include "ops/matmul/product.h"
+
+namespace kp::quantize {
+namespace {
+
+#include "simd/portable.h"
+
+#include "simd/math.h"
+
+enum Parameter { kW, kB, kScales, kZeroPoints, kBits };
+
+constexpr Index kLargestBlock = 512, kRowsPerTask = 8;
+
+// How many steps further out than plain rounding puts it, the largest weight lands on the other grids.
+constexpr float kShifts[] = {-1, -0.6f, -0.3f, 0.25f};
+
+// A block's weights in units of the plain scale, and the integers that they may become.
+struct Block {
+  const float* values;
+  Index size;
+  float lowest, highest;
+
+  KP_INLINE Float shifted_integers(Index at, float inverse) const {
+    return at_most(highest, at_least(lowest, Simd::load(values + at) * inverse)) + kRounding;
+  }
+};
+
+struct Fit {
+  float scale, squared_error, summed_error, largest_error;
+  float refined;  // the scale that suits the same integers best
+};
+
+Fit fit(const Block& block, float scale) {
+  const float inverse = 1 / scale;
+  Float squares{}, sum{}, largest{}, products{}, norms{};
+  for (Index at = 0; at < block.size; at += kLanes) {
+    const Float value = Simd::load(block.values + at),
+                integers = block.shifted_integers(at, inverse) - kRounding;
+    const Float error = absolute(value - integers * scale);
+    squares += error * error;
+    sum += error;
+    largest = combine<Fold::kMax>(largest, error);
+    products += value * integers;
+    norms += integers * integers;
+  }
+  return {scale, Simd::sum(squares), Simd::sum(sum), fold<Fold::kMax>(largest)[0],
+          Simd::sum(products) / Simd::sum(norms)};
+}
+
+float best_scale(const Block& block) {
+  const Fit plain = fit(block, 1);
+  Fit best = plain;
+  const auto consider = [&](const Fit& other) {
+    if (other.squared_error < best.squared_error && other.summed_error <= plain.summed_error &&
+        other.largest_error <= plain.largest_error)
+      best = other;
+  };
+  const float reach = std::max(-block.lowest, block.highest);
+  for (const float shift : kShifts) consider(fit(block, reach / (reach + shift)));
+  if (best.squared_error > 0) consider(fit(block, best.refined));
+  return best.scale;
+}
+
+template <int kWidth>
+void store_fields(const Block& block, float scale, int zero, uint8_t* to) {
+  constexpr int kInByte = 8 / kWidth;
+  const float inverse = 1 / scale;
+  int32_t integers[kLargestBlock];
+  for (Index at = 0; at < block.size; at += kLanes) {
+    const Int four = integer_in(block.shifted_integers(at, inverse)) + zero;
+    std::memcpy(integers + at, &four, sizeof four);
+  }
+  for (Index byte = 0; byte < block.size / kInByte; ++byte) {
+    int fields = 0;
+    KP_UNROLLED_FOR (int i = 0; i < kInByte; ++i) fields |= integers[byte * kInByte + i] << i * kWidth;
+    to[byte] = static_cast<uint8_t>(fields);
+  }
+}
+
+struct Rounded {
+  float scale;  // NaN if a weight is not finite
+  int zero;
+};
+
+// Overwrites `values`.
+Rounded round_block(float* values, Index size, int bits, bool symmetric, uint8_t* to) {
+  Float lows{}, highs{}, probe{};
+  for (Index at = 0; at < size; at += kLanes) {
+    const Float value = Simd::load(values + at);
+    lows = lows < value ? lows : value;
+    highs = combine<Fold::kMax>(highs, value);
+    probe += value - value;
+  }
+  if (Simd::sum(probe) != 0) return {NAN};
+  const double low = -fold<Fold::kMax>(-lows)[0], high = fold<Fold::kMax>(highs)[0];
+
+  // A symmetric grid has one more step below zero than above, and a negative scale turns it round.
+  const int top = (1 << bits) - 1, middle = 1 << (bits - 1);
+  const float plain =
+      static_cast<float>(symmetric ? (high > -low ? high : low) / -middle : (high - low) / top);
+  const float unit = plain == 0 ? 1 : plain;
+  const int zero = symmetric ? middle : static_cast<int>(std::min<double>(0.5 - low / unit, top));
+  for (Index at = 0; at < size; at += kLanes) Simd::store(values + at, Simd::load(values + at) / unit);
+
+  const Block block{values, size, static_cast<float>(-zero), static_cast<float>(top - zero)};
+  const bool searches = std::abs(plain) >= FLT_MIN && std::abs(plain) * top < FLT_MAX / 4;
+  const float scale = searches ? best_scale(block) : 1;
+  (bits == 2 ? store_fields<2> : bits == 4 ? store_fields<4> : store_fields<8>)(block, scale, zero, to);
+  return {plain * scale, zero};
+}
+
+kp_status round_rows(const kp_call& call) {
+  const kp_value &w = argument(call, kW), &b = argument(call, kB), &zero_points = argument(call, kZeroPoints);
+  const int bits = static_cast<int>(argument(call, kBits).integer);
+  const Index n = w.shape[0], k = w.shape[1], blocks = b.shape[1], size = b.shape[2] * 8 / bits;
+  const Index depth = blocks * size;
+  const bool symmetric = zero_points.kind == KP_NONE;
+  std::atomic<bool> finite = true;
+  parallel_for((n + kRowsPerTask - 1) / kRowsPerTask, n * k < (1 << 16) ? 1 : call.threads, [&](Index task) {
+    const Index top = task * kRowsPerTask, rows = std::min(kRowsPerTask, n - top);
+    const Scratch scratch(rows * depth * sizeof(float));
+    matmul::kPortable.widen(matmul::matrix_of(w).from(top, 0), rows, k,
+                            {scratch.as<float>(), KP_FLOAT32, depth, matmul::kPortable.panel});
+    for (Index row = top; row < top + rows; ++row) {
+      float* values = scratch.as<float>() + (row - top) * depth;
+      std::fill(values + k, values + depth, 0);
+      for (Index block = 0, index = row * blocks; block < blocks; ++block, ++index) {
+        const auto [scale, zero] =
+            round_block(values + block * size, size, bits, symmetric, data<uint8_t>(b) + index * b.shape[2]);
+        if (std::isnan(scale)) finite = false;
+        data<float>(argument(call, kScales))[index] = scale;
+        if (!symmetric)
+          data<uint8_t>(zero_points)[row * zero_points.shape[1] + block * bits / 8] |= zero
+                                                                                       << block * bits % 8;
+      }
+    }
+  });
+  return finite ? KP_DONE : KP_DECLINED;
+}
+
+}  // namespace
+
+kp_status round_weights(const kp_call* call) { return entry<round_rows>(call); }
+
+}  // namespace kp::quantize

@@ -1,0 +1,60 @@
+// The quantised products with AVX2.
+
+#include "ops/quantized/drivers.h"
+
+namespace kp::quantized {
+
+#if KP_X86_64
+KP_TARGET_BEGIN("avx2,fma,f16c")
+namespace {
+
+#include "simd/avx2.h"
+
+#include "ops/quantized/methods.h"
+#include "ops/quantized/paired_tiles.h"
+
+// VPMADDUBSW saturates at 16 bits, which weights of up to 4 bits cannot reach.
+struct SmallBytes {
+  using Element = int8_t;
+  static constexpr bool kNarrow = true;
+
+  KP_INLINE static Bits product(Bits weights, Bits values) {
+    return Simd::in_order(Bits(_mm256_maddubs_epi16(__m256i(weights), __m256i(values))));
+  }
+  KP_INLINE static Bits add(Bits a, Bits b) {
+    return Simd::in_order(Bits(_mm256_add_epi16(__m256i(a), __m256i(b))));
+  }
+  KP_INLINE static Bits total(Bits sum) {
+    return Bits(_mm256_madd_epi16(__m256i(sum), _mm256_set1_epi16(1)));
+  }
+};
+
+// Weights of 8 bits are widened, to stay exact.
+struct Halves {
+  using Element = int16_t;
+  static constexpr bool kNarrow = false;
+
+  KP_INLINE static Bits product(Bits weights, Bits values) {
+    return Simd::in_order(Bits(_mm256_madd_epi16(__m256i(weights), __m256i(values))));
+  }
+  KP_INLINE static Bits add(Bits a, Bits b) { return Simd::in_order(a + b); }
+};
+
+constexpr TileSizes kNbitsSizes{.sums = 8, .rows = 6, .panels = 1};
+constexpr NbitsMicro kInt8s{matmul::kAvx2,
+                            {kInt8Method<SmallBytes, 2, kNbitsSizes>, kInt8Method<SmallBytes, 4, kNbitsSizes>,
+                             kInt8Method<Halves, 8, kNbitsSizes>}};
+constexpr NbitsMicro kFloats = kFloatMicro<matmul::kAvx2, 4>;
+constexpr DynamicMicro kDynamic =
+    kDynamicMicro<matmul::kAvx2, Halves, {.sums = 8, .rows = 4, .panels = 1}, PairedTile<Halves>>;
+
+}  // namespace
+KP_TARGET_END
+#endif
+
+constexpr char kNeeds[] = "avx2 and fma and f16c";
+
+KP_INT8_KERNELS(KP_RUN_ON_X86_64, "avx2", kNeeds, 50);
+KP_FLOAT_KERNELS(KP_RUN_ON_X86_64, "avx2", kNeeds, 50);
+
+}  // namespace kp::quantized

@@ -1,0 +1,185 @@
+// The register tiles for integer activations: a few rows of `a`, broadcast, times a few vectors of `b`.
+// Included inside a target region, after cover.h.
+
+// Where multiplying and adding are two instructions, they run best in twos.
+template <class Dot, int Vectors>
+KP_INLINE void add_products(Bits (&sums)[Vectors], const Bits (&weights)[Vectors], Bits values, bool starts) {
+  if constexpr (requires { &Dot::accumulate; }) {
+    KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) Dot::accumulate(sums[v], weights[v], values);
+  } else {
+    KP_UNROLLED_FOR (int v = 0; v < Vectors; v += 2) {
+      const Bits first = Dot::product(weights[v], values), second = Dot::product(weights[v + 1], values);
+      sums[v] = starts ? first : Dot::add(sums[v], first);
+      sums[v + 1] = starts ? second : Dot::add(sums[v + 1], second);
+    }
+  }
+}
+
+// One step of depth. It moves `a` and `words` on to the next.
+template <class Dot, bool kStarts, int Rows, int Vectors, class Reader>
+KP_INLINE void integer_step(Bits (&sums)[Rows][Vectors], const char*& a,
+                            Cursor<uint32_t, Vectors / kPerPanel>& words, Reader& reader) {
+  using Element = typename Dot::Element;
+  constexpr int kBits = Reader::kBits, kLines = kBits / 2, kCount = kPlanes<Element, kBits>;
+  constexpr int kRowBytes = kStep * sizeof(Element);
+  reader.at_step();
+  KP_UNROLLED_FOR (int line = 0; line < kLines; ++line) {
+    KP_UNROLLED_FOR (int v = 0; v < Vectors; v += kPerPanel) reader.at_line(words.vector(v, line));
+    KP_UNROLLED_FOR (int plane = 0; plane < kCount; ++plane) {
+      Bits weights[Vectors];
+      KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v)
+        weights[v] = plane_of<Element, kBits>(load_bits(words.vector(v, line)), plane);
+      KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) {
+        const Bits values = broadcast_bits(a + r * kRowBytes + (line * kCount + plane) * 4);
+        add_products<Dot>(sums[r], weights, values, kStarts && line + plane == 0);
+      }
+    }
+  }
+  keep_in_register(a += Rows * kRowBytes);
+  words.advance(kLines);
+}
+
+// matmul_nbits. A block's sum, less the zero point's share, is an exact integer; only then is it scaled.
+template <class Dot>
+struct NbitsTile : PlainTile<typename Dot::Element> {
+  // Small blocks get code of their own, with no branch at which gcc would shuffle the registers.
+  enum class Blocks { kSymmetric32, kOther32, k16, kAny };
+
+  // A narrow sum lasts for two steps: 16 products of at most 127 by 15. It leaves out the start.
+  template <Blocks kBlocks, int Rows, int Vectors, class Reader>
+  KP_INLINE static void sum_narrow(Bits (&sums)[Rows][Vectors], Index steps, const char*& a,
+                                   Cursor<uint32_t, Vectors / kPerPanel>& words, Reader& reader) {
+    Bits run[Rows][Vectors];
+    if constexpr (kBlocks != Blocks::kAny) {
+      integer_step<Dot, true>(run, a, words, reader);
+      if (kBlocks != Blocks::k16) integer_step<Dot, false>(run, a, words, reader);
+      KP_FOR_TILE (r, Rows, v, Vectors) sums[r][v] = run[r][v];
+    } else {
+      KP_FOR_TILE (r, Rows, v, Vectors) sums[r][v] = Bits{};
+      do {
+        keep_in_memory(sums);
+        integer_step<Dot, true>(run, a, words, reader);
+        integer_step<Dot, false>(run, a, words, reader);
+        KP_FOR_TILE (r, Rows, v, Vectors) sums[r][v] += Dot::total(run[r][v]);
+      } while (steps -= 2);
+      keep_in_memory(sums);
+    }
+  }
+
+  template <Blocks kBlocks, int Rows, int Vectors, class Reader>
+  KP_INLINE static void sum_wide(Bits (&sums)[Rows][Vectors], Index steps, const BlockTerms* terms,
+                                 const char*& a, Cursor<uint32_t, Vectors / kPerPanel>& words,
+                                 Reader& reader) {
+    KP_FOR_TILE (r, Rows, v, Vectors)
+      sums[r][v] = kBlocks == Blocks::kSymmetric32 ? broadcast_bits(&terms[r].start) : Bits{};
+    if constexpr (kBlocks != Blocks::kAny) {
+      KP_UNROLLED_FOR (int step = 0; step < 2; ++step) integer_step<Dot, false>(sums, a, words, reader);
+    } else {
+      for (; steps; --steps) integer_step<Dot, false>(sums, a, words, reader);
+    }
+  }
+
+  template <Blocks kBlocks, int Rows, int Panels, class Reader>
+  [[gnu::noinline]] static void sum_blocks(const Block& block, const Place& place, Reader reader) {
+    constexpr int kVectors = Panels * kPerPanel;
+    constexpr bool kFromStart = kBlocks == Blocks::kSymmetric32;
+    const Index steps = block.block_steps, count = block.steps >> std::countr_zero(size_t(steps));
+    const Strip b = place.b;
+    const char* a = group_at<typename Dot::Element>(block, place.row);
+    const BlockTerms* terms = block.block_terms + place.row * count;
+    Cursor<uint32_t, Panels> words(b.words);
+    Float totals[Rows][kVectors];
+    KP_FOR_TILE (r, Rows, v, kVectors) totals[r][v] = Float{};
+    for (Index line = 0; line < count; ++line, terms += Rows) {
+      Bits sums[Rows][kVectors];
+      if constexpr (Dot::kNarrow) {
+        sum_narrow<kBlocks>(sums, steps, a, words, reader);
+      } else {
+        sum_wide<kBlocks>(sums, steps, terms, a, words, reader);
+      }
+      const Lines<float> scales = line_of(b.scales, line);
+      KP_UNROLLED_FOR (int v = 0; v < kVectors; v += kPerPanel) reader.at_line(vector_in(scales, v));
+
+      // Stage by stage, so that no instruction waits for the one before it.
+      Float floats[Rows][kVectors];
+      if constexpr (Dot::kNarrow && kBlocks != Blocks::kAny) {
+        KP_FOR_TILE (r, Rows, v, kVectors) sums[r][v] = Simd::in_order(Dot::total(sums[r][v]));
+      }
+      if constexpr (Dot::kNarrow && kFromStart) {
+        KP_FOR_TILE (r, Rows, v, kVectors)
+          sums[r][v] = Simd::in_order(sums[r][v] + broadcast_bits(&terms[r].start));
+      }
+      KP_FOR_TILE (r, Rows, v, kVectors) floats[r][v] = Simd::in_order(to_float(sums[r][v]));
+      if constexpr (!kFromStart) {
+        Float zeros[kVectors];
+        load_zeros(zeros, b, line);
+        KP_FOR_TILE (r, Rows, v, kVectors)
+          Simd::accumulate(floats[r][v], zeros[v], Simd::broadcast(terms[r].minus_sum));
+      }
+      KP_FOR_TILE (r, Rows, v, kVectors)
+        Simd::accumulate(totals[r][v], floats[r][v], Simd::load(vector_in(scales, v)) * terms[r].scale);
+    }
+    store_floats(block, place, totals);
+  }
+
+  template <int Rows, int Panels, class Reader>
+  KP_INLINE static void run(const Block& block, const Place& place, const Reader& reader) {
+    if (starts_from_middle(block.block_steps, place.b.symmetric()))
+      return sum_blocks<Blocks::kSymmetric32, Rows, Panels>(block, place, reader);
+    if constexpr (Dot::kNarrow) {
+      if (block.block_steps == 2) return sum_blocks<Blocks::kOther32, Rows, Panels>(block, place, reader);
+      if (block.block_steps == 1) return sum_blocks<Blocks::k16, Rows, Panels>(block, place, reader);
+    }
+    sum_blocks<Blocks::kAny, Rows, Panels>(block, place, reader);
+  }
+};
+
+// dynamic_quantize_matmul. Its Dot is never narrow.
+template <class Dot>
+struct DynamicTile : PlainTile<typename Dot::Element> {
+  using Element = typename Dot::Element;
+  static constexpr bool kPaired = false;
+
+  // Kept apart, so that tiles stay small.
+  template <int Vectors>
+  [[gnu::noinline]] static void store(const Block& block, const Place& place, const Bits* sums, int rows) {
+    const Target target(block, place);
+    if (!block.row_terms) {
+      for (int r = 0; r < rows; ++r, sums += Vectors) {
+        KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) target.store(r, v, target.plus_addend(r, v, sums[v]));
+      }
+      return;
+    }
+    const RowTerms* terms = block.row_terms + place.row;
+    const ColumnTerms& columns = block.column_terms;
+    Bits zeros[Vectors], column_sums[Vectors];
+    Float scales[Vectors], bias[Vectors];
+    KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
+      const Index column = place.column + target.offset_of(v);
+      zeros[v] = load_bits(columns.zeros + column), column_sums[v] = load_bits(columns.sums + column);
+      scales[v] = Simd::load(columns.scales + column), bias[v] = Simd::load(columns.bias + column);
+    }
+    for (int r = 0; r < rows; ++r, sums += Vectors) {
+      const RowTerms row = terms[r];
+      KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
+        const Bits exact = target.plus_addend(r, v, sums[v]) - zeros[v] * static_cast<uint32_t>(row.sum) -
+                           column_sums[v] * static_cast<uint32_t>(row.zero) -
+                           static_cast<uint32_t>(row.excess);
+        target.store(r, v,
+                     Simd::multiply_add(to_float(exact) * scales[v], Simd::broadcast(row.scale), bias[v]));
+      }
+    }
+  }
+
+  template <int Rows, int Panels, class Reader>
+  [[gnu::noinline]] static void run(const Block& block, const Place& place, Reader reader) {
+    constexpr int kVectors = Panels * kPerPanel;
+    const char* a = group_at<Element>(block, place.row);
+    Cursor<uint32_t, Panels> words(place.b.words);
+    Bits sums[Rows][kVectors], spilled[Rows * kVectors];
+    KP_FOR_TILE (r, Rows, v, kVectors) sums[r][v] = Bits{};
+    for (Index steps = block.steps; steps; --steps) integer_step<Dot, false>(sums, a, words, reader);
+    KP_FOR_TILE (r, Rows, v, kVectors) spilled[r * kVectors + v] = sums[r][v];
+    store<kVectors>(block, place, spilled, Rows);
+  }
+};
