@@ -6,23 +6,15 @@ Needs the extra `examples`. The model is a BERT encoder with mean pooling.
 """
 
 import argparse
-import json
 import sys
 from collections import defaultdict
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-from huggingface_hub import hf_hub_download
-from numpy.typing import NDArray
-from safetensors import SafetensorError
-from safetensors.numpy import load_file
-from tokenizers import Tokenizer
+from checkpoint import Floats, load_config, load_tokenizer, load_weights, loading
 
 import kernelpick as kp
-
-Floats = NDArray[np.float32]
 
 MODEL = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_TOKENS = 256  # what sentence-transformers gives this model
@@ -35,22 +27,23 @@ SENTENCES = [
 ]
 
 
-def fetch(model: str, name: str) -> str:
-    """The path of one of the model's files, in a folder or from the hub."""
-    if not Path(model).is_dir():
-        return hf_hub_download(model, name)
-    if not Path(model, name).is_file():
-        raise FileNotFoundError(f"the folder has no {name}")
-    return str(Path(model, name))
+def prepack(w: Floats, bias: Floats, activation: str | None, int8: bool) -> Callable[[Floats], Floats]:
+    """The function activation(x @ w + bias). With `int8`, each column of `w` gets its own scale."""
+    if not int8:
+        return kp.matmul.prepack(b=w, bias=bias, activation=activation)
+    largest = np.abs(w).max(0)
+    scale = np.where(largest > 0, largest / 127, 1)
+    b = np.rint(w / scale).astype(np.int8)
+    return kp.dynamic_quantize_matmul.prepack(b=b, scale=scale, bias=bias, activation=activation)
 
 
 class Layer:
-    def __init__(self, weights: dict[str, Floats], prefix: str, config: dict[str, Any]) -> None:
+    def __init__(self, weights: dict[str, Floats], prefix: str, config: dict[str, Any], int8: bool) -> None:
         def linear(*names: str, activation: str | None = None) -> Callable[[Floats], Floats]:
             """Checkpoints store weights as [N, K]. Several names make one wider product."""
             w = np.concatenate([weights[f"{prefix}.{name}.weight"] for name in names])
             bias = np.concatenate([weights[f"{prefix}.{name}.bias"] for name in names])
-            return kp.matmul.prepack(b=w.T, bias=bias, activation=activation)
+            return prepack(w.T, bias, activation, int8)
 
         self.heads = config["num_attention_heads"]
         self.project = linear("attention.self.query", "attention.self.key", "attention.self.value")
@@ -77,25 +70,22 @@ def layer_norm(weights: dict[str, Floats], prefix: str, config: dict[str, Any]) 
 
 
 class Encoder:
-    def __init__(self, model: str = MODEL) -> None:
-        config = json.loads(Path(fetch(model, "config.json")).read_bytes())
-        if config.get("model_type") != "bert":
-            raise ValueError(f"it is of the type {config.get('model_type')!r}; expected 'bert'")
-        stored = load_file(fetch(model, "model.safetensors"))
+    def __init__(self, model: str = MODEL, int8: bool = False) -> None:
+        config, stored = load_config(model, "bert"), load_weights(model)
         weights = {name.removeprefix("bert."): w.astype(np.float32, copy=False) for name, w in stored.items()}
-        self.tokenizer = Tokenizer.from_file(fetch(model, "tokenizer.json")).compile()
+        self.tokenizer = load_tokenizer(model)
         self.max_tokens = min(MAX_TOKENS, config["max_position_embeddings"])
         self.words = weights["embeddings.word_embeddings.weight"]
         first_segment = weights["embeddings.token_type_embeddings.weight"][0]
         self.positions = weights["embeddings.position_embeddings.weight"] + first_segment
         self.norm = layer_norm(weights, "embeddings", config)
         self.layers = [
-            Layer(weights, f"encoder.layer.{i}", config) for i in range(config["num_hidden_layers"])
+            Layer(weights, f"encoder.layer.{i}", config, int8) for i in range(config["num_hidden_layers"])
         ]
 
     def embed(self, sentence: str) -> Floats:
         """A vector of length 1."""
-        ids = self.tokenizer.encode(sentence, padding=None, truncation=None).ids
+        ids = self.tokenizer.encode(sentence).ids
         if len(ids) > self.max_tokens:
             print(f"note: only {self.max_tokens} tokens of {sentence[:30]!r}... count", file=sys.stderr)
             ids = ids[: self.max_tokens - 1] + ids[-1:]  # the last is the separator
@@ -112,13 +102,12 @@ def main() -> None:
     parser.add_argument(
         "--model", default=MODEL, help="a name on the model hub, or a folder (default: %(default)s)"
     )
+    parser.add_argument("--int8", action="store_true", help="quantise the weights and activations to 8 bits")
     args = parser.parse_args()
     if len(args.sentences) < 2:
         parser.error("give at least two sentences")
-    try:
-        encoder = Encoder(args.model)
-    except (OSError, ValueError, KeyError, SafetensorError) as error:
-        parser.exit(2, f"cannot load the model {args.model!r}: {' '.join(str(error).split())}\n")
+    with loading(args.model):
+        encoder = Encoder(args.model, args.int8)
 
     with kp.trace() as calls:
         vectors = np.stack([encoder.embed(sentence) for sentence in args.sentences])
@@ -133,7 +122,7 @@ def main() -> None:
         seconds[f"{call.op}.{call.kernel}" + ", prepacked" * call.facts["prepacked"]].append(call.seconds)
     print("\nKernels that ran:")
     for kernel, times in sorted(seconds.items(), key=lambda item: -sum(item[1])):
-        print(f"  {kernel:32} {len(times):5} calls {sum(times) * 1e3:8.2f} ms")
+        print(f"  {kernel:48} {len(times):5} calls {sum(times) * 1e3:8.2f} ms")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,13 @@ from safetensors.numpy import save_file
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "embed.py"
 WORDS = ["[UNK]", "cat", "dog", "sat", "ran"]
+AWKWARD = ["", "Größe, 大小 and 🙂", "A long story goes on. " * 60]
+
+
+@pytest.fixture
+def example(monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLE.parent)
+    return runpy.run_path(str(EXAMPLE))
 
 
 @pytest.fixture
@@ -96,23 +103,44 @@ def test_a_model_in_a_folder(tiny_model):
     assert "matmul." in result.stdout.split("Kernels that ran")[1]
 
 
+def test_int8_is_close_to_float(tiny_model, example):
+    folder, weights = tiny_model
+    weights["encoder.layer.0.output.dense.weight"][3] = 0  # a column with no range to take a scale from
+    save_file(weights, folder / "model.safetensors")
+    got = example["Encoder"](str(folder), int8=True).embed("dog sat cat ran")
+    assert got @ embed_in_float64(weights, [2, 3, 1, 4]) >= 0.999
+
+
+def test_the_int8_flag(tiny_model):
+    result = run_example("--model", tiny_model[0], "--int8", "cat sat", "dog ran")
+    assert result.returncode == 0, result.stderr
+    assert "dynamic_quantize_matmul." in result.stdout.split("Kernels that ran")[1]
+
+
 def test_a_folder_without_a_model(tmp_path):
     result = run_example("--model", tmp_path)
     assert (result.returncode, result.stderr.count("\n"), "config.json" in result.stderr) == (2, 1, True)
 
 
 @pytest.mark.hub
-def test_minilm_matches_onnx_runtime():
+def test_minilm_matches_onnx_runtime(example):
     import onnxruntime
     from huggingface_hub import hf_hub_download
     from tokenizers import Tokenizer, Truncation
 
-    example, exported = runpy.run_path(str(EXAMPLE)), "Xenova/all-MiniLM-L6-v2"
+    exported = "Xenova/all-MiniLM-L6-v2"
     encoder = example["Encoder"]()
     session = onnxruntime.InferenceSession(hf_hub_download(exported, "onnx/model.onnx"))
     tokenizer = Tokenizer.from_file(hf_hub_download(exported, "tokenizer.json")).compile()
-    for sentence in [*example["SENTENCES"], "", "Größe, 大小 and 🙂", "A long story goes on. " * 60]:
+    for sentence in [*example["SENTENCES"], *AWKWARD]:
         ids = np.array([tokenizer.encode(sentence, padding=None, truncation=Truncation(256)).ids])
         feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         want = session.run(None, feeds)[0][0].mean(0)
         assert encoder.embed(sentence) @ want / np.linalg.norm(want) >= 0.9999
+
+
+@pytest.mark.hub
+def test_minilm_in_int8_is_close_to_float(example):
+    exact, rounded = example["Encoder"](), example["Encoder"](int8=True)
+    for sentence in [*example["SENTENCES"], *AWKWARD]:
+        assert exact.embed(sentence) @ rounded.embed(sentence) >= 0.99
