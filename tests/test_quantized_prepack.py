@@ -47,6 +47,12 @@ def test_what_shapes_the_layout_is_fixed():
             layer(A, **{name: value})
 
 
+@pytest.mark.parametrize("shape", [(), (960,), (20, 48), (1, 20, 3, 16)])
+def test_a_wrong_rank_is_reported_without_a_guess_at_k(shape):
+    with pytest.raises(ValueError, match=r"expected \(N, ceil\(K / 32\), 16\) for bits=4"):
+        kp.matmul_nbits.prepack(b=np.zeros(shape, np.uint8), scales=normal(20, 3))
+
+
 def layers():
     yield kp.dynamic_quantize_matmul.prepack(b=B, scale=normal(20), zero_point=B[0], bias=normal(20))
     for compute, zeros, dtype in [

@@ -86,8 +86,13 @@ def _known_facts(
 ) -> dict[str, Any]:
     n, blocks = (*b.shape, 1, 1)[:2]
     if a is None:
-        depth = others.get("k")
-        depth = blocks * check_blocks(others["bits"], others["block_size"])[1] if depth is None else depth
+        depth, (bits, block_size) = others.get("k"), check_blocks(others["bits"], others["block_size"])
+        if depth is None and b.ndim != 3:
+            raise ValueError(
+                f"b has the shape {b.shape}; expected (N, ceil(K / {block_size}), {block_size * bits // 8}) "
+                f"for bits={bits} and block_size={block_size}"
+            )
+        depth = blocks * block_size if depth is None else depth
         if require_integer("k", depth) < 0:
             raise ValueError(f"k cannot be negative, but is {depth}")
         a = stand_in((depth,), FLOAT32)
