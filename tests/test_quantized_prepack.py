@@ -53,6 +53,23 @@ def test_a_wrong_rank_is_reported_without_a_guess_at_k(shape):
         kp.matmul_nbits.prepack(b=np.zeros(shape, np.uint8), scales=normal(20, 3))
 
 
+def test_only_k_pins_the_depth_within_the_last_block():
+    quantized = kp.quantize(normal(20, 70))
+    with pytest.raises(ValueError, match="k=70"):
+        kp.matmul_nbits.prepack(**quantized)(A[:, :65])
+    del quantized["k"]
+    assert kp.matmul_nbits.prepack(**quantized)(A[:, :65]).shape == (6, 20)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "eligible"),
+    [(lambda a, b, scales: NotImplemented, False), (lambda a, b, scales, *, k=None: NotImplemented, True)],
+)
+def test_a_kernel_must_name_k_to_get_what_quantize_returns(register, kernel, eligible):
+    register(kp.matmul_nbits, kernel)
+    assert (kp.matmul_nbits.explain(A, **kp.quantize(normal(20, 70))).chosen == "mine") == eligible
+
+
 def layers():
     yield kp.dynamic_quantize_matmul.prepack(b=B, scale=normal(20), zero_point=B[0], bias=normal(20))
     for compute, zeros, dtype in [
