@@ -68,6 +68,14 @@ def test_weights_at_their_zero_point_give_exactly_zero(compute, kernel):
 
 
 @every_kernel
+def test_a_fractional_zero_point_close_to_the_weights(compute, kernel):
+    constants = {"b": np.full((1, 1, 32), 200, np.uint8), "scales": np.ones((1, 1), F32), "bits": 8}
+    constants |= {"zero_points": np.full((1, 1), 200.01, F32), "compute": compute}
+    for result in both_ways(np.ones((1, 32), F32), constants, kernel):
+        assert_close(result, [[32 * (200 - float(F32(200.01)))]])
+
+
+@every_kernel
 def test_many_equal_terms_stay_within_the_bound(compute, kernel):
     k = 100_000
     constants = {"b": pack(np.full((2, k // 16, 16), 15), 4), "scales": np.full((2, k // 16), 0.1, F32)}

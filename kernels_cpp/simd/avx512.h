@@ -4,6 +4,7 @@
 
 struct Simd {
   static constexpr int kLanes = 16;
+  static constexpr bool kFused = true;
   using Float = float __attribute__((vector_size(64)));
   using Bits = uint32_t __attribute__((vector_size(64)));
   using Int = int32_t __attribute__((vector_size(64)));

@@ -79,6 +79,17 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
     }
   }
 
+  // Without a fused multiply-add, only a whole zero point's share is exact before it cancels against the sum.
+  template <int Rows, int Vectors>
+  KP_INLINE static void take_off_whole_parts(Float (&sums)[Rows][Vectors], Float (&zeros)[Vectors],
+                                             const BlockTerms* terms) {
+    KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
+      const Float whole = zeros[v] + kRounding - kRounding;
+      zeros[v] -= whole;
+      KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) sums[r][v] += whole * terms[r].minus_sum;
+    }
+  }
+
   template <Blocks kBlocks, int Rows, int Panels, class Reader>
   [[gnu::noinline]] static void sum_blocks(const Block& block, const Place& place, Reader reader) {
     constexpr int kVectors = Panels * kPerPanel;
@@ -113,6 +124,7 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
       if constexpr (!kFromStart) {
         Float zeros[kVectors];
         load_zeros(zeros, b, line);
+        if (!Simd::kFused && b.float_zeros.data) take_off_whole_parts(floats, zeros, terms);
         KP_FOR_TILE (r, Rows, v, kVectors)
           Simd::accumulate(floats[r][v], zeros[v], Simd::broadcast(terms[r].minus_sum));
       }
