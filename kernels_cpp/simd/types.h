@@ -11,6 +11,7 @@
 //   field_minus<kBits>      the unsigned number in some bits of each lane, less a float
 //   in_order                its argument, which the compiler must compute just there
 //   broadcast, multiply_add, accumulate (the same in place, for inner loops), sum, transpose
+//   accumulate_lane         only where it is one instruction: `accumulate`, by one lane of a vector
 #pragma once
 
 #include <algorithm>
@@ -24,6 +25,8 @@
 
 #if KP_X86_64
 #include <immintrin.h>
+#elif KP_AARCH64
+#include <arm_neon.h>
 #endif
 
 namespace kp {
@@ -31,6 +34,9 @@ namespace kp {
 enum class Float16 : uint16_t {};
 enum class BFloat16 : uint16_t {};
 using Bytes16 = int8_t __attribute__((vector_size(16)));
+
+template <class Simd>
+concept MultipliesByLane = requires { &Simd::accumulate_lane; };
 
 }  // namespace kp
 

@@ -70,6 +70,6 @@ struct Micro {
 };
 
 // For other ops to build on. Only a kernel that needs the same features may call their functions.
-extern const Micro kPortable, kAvx2, kAvx512;
+extern const Micro kPortable, kAvx2, kAvx512, kNeon;
 
 }  // namespace kp::matmul

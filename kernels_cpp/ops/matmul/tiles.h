@@ -19,9 +19,9 @@ struct Column {
   const float *upper, *lower;
   Index step_bytes;
 
-  KP_INLINE float at(int row, int level) const {
+  KP_INLINE const float* at(int row) const {
     const char* start = reinterpret_cast<const char*>(row < 3 ? upper : lower) + row % 3 * step_bytes;
-    return reinterpret_cast<const float*>(start)[level];
+    return reinterpret_cast<const float*>(start);
   }
   KP_INLINE void advance(int levels) {
     keep_in_register(upper += levels);
@@ -36,25 +36,48 @@ KP_INLINE void accumulate(Float (&sums)[Rows][Vectors], const Column<Rows>& a, i
   KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v)
     row[v] = Simd::load(b + v / kVectors * panel_step + v % kVectors * kLanes);
   KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) {
-    const Float factor = Simd::broadcast(a.at(r, level));
+    const Float factor = Simd::broadcast(a.at(r)[level]);
     KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) Simd::accumulate(sums[r][v], factor, row[v]);
   }
 }
 
-template <int Rows, int Vectors, class T>
+// A whole turn, where a vector holds a row's factors for all its levels. Each vector of `b` is loaded one
+// ahead of its use, for cores that run in order.
+template <MultipliesByLane Lanes, int Rows, int Vectors, class T>
+KP_INLINE void accumulate_turn(Float (&sums)[Rows][Vectors], const Column<Rows>& a, const T*& b, Index b_step,
+                               Index panel_step, Prefetcher::Share& share) {
+  static_assert(Lanes::kLanes == kLevelsPerTurn);
+  Float factors[Rows], next = Simd::load(b);
+  KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) factors[r] = Simd::load(a.at(r));
+  KP_FOR_TILE (level, kLevelsPerTurn, v, Vectors) {
+    const Float vector = next;
+    const int after = (v + 1) % Vectors;
+    if (after == 0) keep_in_register(b += b_step);
+    if (after || level + 1 < kLevelsPerTurn)
+      next = Simd::load(b + after / kVectors * panel_step + after % kVectors * kLanes);
+    if (Vectors == kVectors && v == 0 && level < kPrefetchesPerTurn) share.prefetch(level);
+    KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) Lanes::accumulate_lane(sums[r][v], vector, factors[r], level);
+  }
+}
+
+template <class Lanes = Simd, int Rows, int Vectors, class T>
 KP_INLINE void sum_over_depth(Float (&sums)[Rows][Vectors], const Block& block, const float* top, const T* b,
                               Prefetcher& prefetcher) {
   Column<Rows> a{top, Rows > 3 ? top + 3 * block.a_step : top, block.a_step * Index{sizeof(float)}};
   const Index b_step = block.b.row_step, panel_step = block.b.panel_step;
   Prefetcher::Share share = prefetcher.next(b);
   for (size_t turns = size_t(block.depth) / kLevelsPerTurn; turns; --turns) {
-    KP_UNROLLED_FOR (int level = 0; level < kLevelsPerTurn; ++level) {
-      KP_UNROLLED_FOR (int run = 0; run < kPrefetchesPerTurn; ++run) {
-        if (Vectors == kVectors && run * kLevelsPerTurn / kPrefetchesPerTurn == level) share.prefetch(run);
+    if constexpr (MultipliesByLane<Lanes>) {
+      accumulate_turn<Lanes>(sums, a, b, b_step, panel_step, share);
+    } else {
+      KP_UNROLLED_FOR (int level = 0; level < kLevelsPerTurn; ++level) {
+        KP_UNROLLED_FOR (int run = 0; run < kPrefetchesPerTurn; ++run) {
+          if (Vectors == kVectors && run * kLevelsPerTurn / kPrefetchesPerTurn == level) share.prefetch(run);
+        }
+        accumulate(sums, a, level, b, panel_step);
+        keep_in_register(b += b_step);
+        keep_in_register(a.step_bytes);
       }
-      accumulate(sums, a, level, b, panel_step);
-      keep_in_register(b += b_step);
-      keep_in_register(a.step_bytes);
     }
     a.advance(kLevelsPerTurn);
   }
