@@ -18,6 +18,9 @@ KP_INLINE void keep_in_memory(T& value) {
   asm("" : "+m"(value));
 }
 
+// Keeps the loads above from sinking to their use, where a core that runs in order would wait for them.
+KP_INLINE void load_no_later() { asm volatile("" ::: "memory"); }
+
 // Loads `count` elements, or a whole vector if there are that many. The other lanes are zero.
 template <class T>
 KP_INLINE Float load_up_to(const T* from, ptrdiff_t count) {

@@ -56,6 +56,7 @@ KP_INLINE void accumulate_turn(Float (&sums)[Rows][Vectors], const Column<Rows>&
     if (after || level + 1 < kLevelsPerTurn)
       next = Simd::load(b + after / kVectors * panel_step + after % kVectors * kLanes);
     if (Vectors == kVectors && v == 0 && level < kPrefetchesPerTurn) share.prefetch(level);
+    load_no_later();
     KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) Lanes::accumulate_lane(sums[r][v], vector, factors[r], level);
   }
 }
