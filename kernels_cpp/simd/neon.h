@@ -64,11 +64,9 @@ struct Simd {
     return vuzp1q_s8(int8x16_t(vuzp1q_s16(int16x8_t(lanes[0]), int16x8_t(lanes[1]))),
                      int8x16_t(vuzp1q_s16(int16x8_t(lanes[2]), int16x8_t(lanes[3]))));
   }
-  // Converting the field where it lies saves the shift, and the subtraction scales it back exactly.
   template <int kBits>
   KP_INLINE static Float field_minus(Bits word, int shift, Float zero) {
-    if (shift == 0 || shift + kBits == 32) return field_of<Simd, kBits>(word, shift) - zero;
-    return vcvtq_f32_u32(word & ((1u << kBits) - 1) << shift) * (1.f / (1u << shift)) - zero;
+    return field_of<Simd, kBits>(word, shift) - zero;
   }
 
  private:

@@ -14,13 +14,20 @@ KP_INLINE Bytes16 in_plane_order(Bytes16 bytes, std::integer_sequence<int, kInde
   return __builtin_shufflevector(bytes, bytes, source_of<Element, kBits>(kIndex)...);
 }
 
-template <class Element, int kBits>
+// A `Writer` puts a step in its place. This one's is that of micro.h.
+struct InGroups {
+  template <class Elements>
+  KP_INLINE static void write(const Row& row, Index step, const Elements& elements) {
+    std::memcpy(row.to + step * row.group_rows * sizeof elements, &elements, sizeof elements);
+  }
+};
+
+template <class Element, int kBits, class Writer = InGroups>
 KP_INLINE void store_step(const Row& row, Index step, const Int (&values)[kPerStep]) {
   typedef Element Elements __attribute__((vector_size(kStep * sizeof(Element))));
   const Bytes16 bytes =
       in_plane_order<Element, kBits>(Simd::low_bytes(values), std::make_integer_sequence<int, kStep>());
-  const Elements elements = __builtin_convertvector(bytes, Elements);
-  std::memcpy(row.to + step * row.group_rows * sizeof elements, &elements, sizeof elements);
+  Writer::write(row, step, __builtin_convertvector(bytes, Elements));
 }
 
 // As bits, since those put NaN above every number.
@@ -32,7 +39,7 @@ KP_INLINE Int largest_magnitudes(const float* values, Index steps) {
 }
 
 // Returns the integers' sum, negated, in parts.
-template <class Element, int kBits>
+template <class Element, int kBits, class Writer = InGroups>
 KP_INLINE Bits quantize_block(const Row& row, Index first, Index steps, float factor) {
   Bits negated{};
   for (Index step = first; step < first + steps; ++step) {
@@ -41,14 +48,14 @@ KP_INLINE Bits quantize_block(const Row& row, Index first, Index steps, float fa
       values[v] = integer_in(Simd::load(row.values + step * kStep + v * kLanes) * factor + kRounding);
       negated -= reinterpret_cast<Bits>(values[v]);
     }
-    store_step<Element, kBits>(row, step, values);
+    store_step<Element, kBits, Writer>(row, step, values);
   }
   return negated;
 }
 
 // matmul_nbits, kLanes blocks at a time. A block with NaN or infinity gets a scale of NaN. One so small that
 // 127 / amax overflows counts as zeros.
-template <class Element, int kBits>
+template <class Element, int kBits, class Writer = InGroups>
 KP_INLINE void quantize_blocks_of(const Row row, Index steps, bool symmetric, BlockTerms* terms) {
   for (Index first = 0; first < row.steps; first += kLanes * steps) {
     const int count = static_cast<int>(std::min<Index>(kLanes, (row.steps - first) / steps));
@@ -62,8 +69,8 @@ KP_INLINE void quantize_blocks_of(const Row row, Index steps, bool symmetric, Bl
 
     Bits parts[kLanes];
     for (int i = 0; i < kLanes; ++i)
-      parts[i] =
-          i < count ? quantize_block<Element, kBits>(row, first + i * steps, steps, factors[i]) : Bits{};
+      parts[i] = i < count ? quantize_block<Element, kBits, Writer>(row, first + i * steps, steps, factors[i])
+                           : Bits{};
     const Bits negated = fold_each<Fold::kSum>(parts);
     starts_from_middle(steps, symmetric) ? store_bits(sums, negated << (kBits - 1))
                                          : Simd::store(sums, to_float(negated));
@@ -74,10 +81,10 @@ KP_INLINE void quantize_blocks_of(const Row row, Index steps, bool symmetric, Bl
   }
 }
 
-template <class Element, int kBits>
+template <class Element, int kBits, class Writer = InGroups>
 void quantize_blocks(const Row& row, Index block_steps, bool symmetric, BlockTerms* terms) {
-  block_steps == 2 ? quantize_blocks_of<Element, kBits>(row, 2, symmetric, terms)
-                   : quantize_blocks_of<Element, kBits>(row, block_steps, symmetric, terms);
+  block_steps == 2 ? quantize_blocks_of<Element, kBits, Writer>(row, 2, symmetric, terms)
+                   : quantize_blocks_of<Element, kBits, Writer>(row, block_steps, symmetric, terms);
 }
 
 inline Range range_with_zero(const float* values, Index steps) {
@@ -100,7 +107,7 @@ inline Range range_with_zero(const float* values, Index steps) {
 }
 
 // dynamic_quantize_matmul. See paired_tiles.h for the excess.
-template <class Element, bool kPaired>
+template <class Element, bool kPaired, class Writer = InGroups>
 void quantize_row(const Row& given, Path path, RowTerms& terms) {
   const Row row = given;
   const float scale = terms.scale, zero = static_cast<float>(terms.zero);
@@ -114,7 +121,7 @@ void quantize_row(const Row& given, Path path, RowTerms& terms) {
       sum += bits;
       if (kPaired) pairs += bits * exchange<1>(bits, std::make_integer_sequence<int, kLanes>());
     }
-    store_step<Element, 8>(row, step, values);
+    store_step<Element, 8, Writer>(row, step, values);
   }
   terms.sum += static_cast<int32_t>(fold<Fold::kSum>(sum)[0]) - row.steps * kStep * terms.zero;
   if (kPaired && path == Path::kBlocked) terms.excess += static_cast<int32_t>(fold<Fold::kSum>(pairs)[0]) / 2;

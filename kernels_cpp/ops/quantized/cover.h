@@ -8,9 +8,9 @@ struct PlainTile {
 
   // The weights as a tile for many rows reads them.
   template <int kBits>
-  KP_INLINE static Lines<uint32_t> unpack(const Lines<uint32_t>& words, Index panels, const Block& block) {
-    if constexpr (kPlanes<T, kBits> == 1) return words;
-    return unpack_panels<T, kBits>(words, panels, block.steps, block.workspace);
+  KP_INLINE static Lines<uint32_t> unpack(const Strip& b, Index panels, const Block& block) {
+    if constexpr (kPlanes<T, kBits> == 1) return b.words;
+    return unpack_panels<T, kBits>(b.words, panels, block.steps, block.workspace);
   }
 };
 
@@ -24,6 +24,7 @@ struct Place {
 template <int kWidth>
 struct Streamed {
   static constexpr int kBits = kWidth;
+  static constexpr bool kCached = false;
   static constexpr Index kAhead = 512;  // bytes
 
   KP_INLINE void at_step() {}
@@ -36,6 +37,7 @@ struct Streamed {
 template <class Element, int kRuns>
 struct Cached {
   static constexpr int kBits = 8 * sizeof(Element);
+  static constexpr bool kCached = true;
   typename matmul::Lookahead<kRuns>::Share share;
 
   KP_INLINE void at_step() {
@@ -136,7 +138,7 @@ template <class Tile, int kBits, int Rows, int Panels, int kRuns>
 KP_INLINE void sweep_rows(const Block& block, Index column, matmul::Lookahead<kRuns>& lookahead) {
   using Element = typename Tile::Element;
   Place place{0, column, kPanel, block.b.from_column(column)};
-  place.b.words = Tile::template unpack<kBits>(place.b.words, Panels, block);
+  place.b.words = Tile::template unpack<kBits>(place.b, Panels, block);
   for (; place.row < block.rows; place.row += Rows)
     tile_for_rest<Tile, Rows, Panels>(block, place, Cached<Element, kRuns>{lookahead.next(block.a)});
 }

@@ -112,6 +112,7 @@ class DynamicJob final : public Job {
         const float* values = a_.read(band.top + row, level, depth, scratch.as<float>());
         micro_.quantize(place_of(band, row, level, values), path_, terms);
       }
+      terms.zero += micro_.offset;
       reinterpret_cast<RowTerms*>(band.terms)[row] = terms;
     }
   }

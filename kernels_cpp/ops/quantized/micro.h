@@ -13,6 +13,7 @@ struct Row {
   Index steps;
   char* to;
   Index group_rows;
+  Index in_group;  // which of them it is
 };
 
 // matmul_nbits: for one block of one row, in the same order as the steps.
@@ -30,7 +31,7 @@ constexpr bool starts_from_middle(Index block_steps, bool symmetric) { return sy
 // That is done modulo 2^32, and so is exact whenever the true sum fits.
 struct RowTerms {
   float scale;
-  int32_t zero;    // less 128
+  int32_t zero;    // less 128; for tiles, plus DynamicMicro::offset
   int64_t sum;     // of the integers less the zero point
   int64_t excess;  // what the tiles' way of multiplying adds to every sum of this row
 };
@@ -106,6 +107,7 @@ struct DynamicMicro : Method {
   const matmul::Micro& floats;
   Range (*range_with_zero)(const float* values, Index steps);
   void (*quantize)(const Row& row, Path path, RowTerms& terms);  // adds to `sum` and `excess`
+  int32_t offset = 0;  // what `quantize` adds to each integer as it stores it: 128 for unsigned tiles
 };
 
 }  // namespace kp::quantized

@@ -12,7 +12,8 @@ struct PairedTile : DynamicTile<Dot> {
 
   // The line in front of each panel is where its sums start.
   template <int kBits>
-  static Lines<uint32_t> unpack(const Lines<uint32_t>& words, Index panels, const Block& block) {
+  static Lines<uint32_t> unpack(const Strip& b, Index panels, const Block& block) {
+    const Lines<uint32_t>& words = b.words;
     const Index lines = block.steps * kStep / 4;
     uint32_t* to = static_cast<uint32_t*>(block.workspace);
     const Lines<uint32_t> unpacked{to + kPanel, (2 * lines + 1) * kPanel};

@@ -49,7 +49,7 @@ class Job {
     const Index top = row - row % tiles_.rows, depth = depth_at(level);
     return {values, depth / kStep,
             layer_at(band, level) + (top * depth + (row - top) * kStep) * element_bytes_,
-            std::min(tiles_.rows, band.rows - top)};
+            std::min(tiles_.rows, band.rows - top), row - top};
   }
 
   // Moves on to the next layer, or to the top of the next chunk. False at the end of all columns.
