@@ -118,15 +118,22 @@ Blocking for_dots(const Product& product, const Micro& micro) {
           .copies_b = !in_place};
 }
 
-}  // namespace
-
-Blocking choose_blocking(const Product& product, const Micro& micro, Path path) {
+Blocking for_path(const Product& product, const Micro& micro, Path path) {
   // gemm's trans_b on a transposed view leaves `b` row-major, and not worth transposing unless it is narrow.
   const bool by_rows = product.packed || product.b.row_step != 1;
   if (path == Path::kDots && (!by_rows || product.n < micro.lanes)) return for_dots(product, micro);
   if (product.packed) return path == Path::kSmall ? for_small(product, micro) : for_packed(product, micro);
   if (path == Path::kBlocked || product.b.column_step != 1) return for_copies(product, micro);
   return path == Path::kSmall ? for_small(product, micro) : for_rows(product, micro);
+}
+
+}  // namespace
+
+Blocking choose_blocking(const Product& product, const Micro& micro, Path path) {
+  Blocking blocking = for_path(product, micro, path);
+  if (blocking.multiply == micro.tiles) blocking.width = std::max(blocking.width, micro.least_width);
+  if (micro.arrange) blocking.copies_a = false;
+  return blocking;
 }
 
 }  // namespace kp::matmul

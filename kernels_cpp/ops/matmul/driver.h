@@ -34,12 +34,15 @@ constexpr char kPreferSmall[] = "k * n <= 4096 and not trans_b and (n > 6 or row
 
 }  // namespace kp::matmul
 
-#define KP_PRODUCT_KERNEL_FOR(op_name, parameters, gemm, read, micro, choose, run_on, ...) \
-  KP_KERNEL(.op = op_name, __VA_ARGS__, .takes = parameters, .strided = true,              \
-            .layout = &kLayout<gemm, micro.panel>, run_on(run<read, micro, choose>))
+#define KP_PRODUCT_KERNEL_FOR(op_name, parameters, gemm, read, panel, micro, choose, run_on, ...) \
+  KP_KERNEL(.op = op_name, __VA_ARGS__, .takes = parameters, .strided = true,                     \
+            .layout = &kLayout<gemm, panel>, run_on(run<read, micro, choose>))
 
 // Declares a kernel of both matmul and gemm: its Micro, its path, one of the KP_RUN macros, and then the
 // fields of kp_kernel from `name` to `priority`.
-#define KP_PRODUCT_KERNEL(...)                                                              \
+#define KP_PRODUCT_KERNEL(micro, ...) KP_PRODUCT_KERNEL_WITH(micro.panel, micro, __VA_ARGS__)
+
+// The same with the panel's width first, for a Micro that is no constant.
+#define KP_PRODUCT_KERNEL_WITH(...)                                                         \
   KP_PRODUCT_KERNEL_FOR("matmul", "bias activation", false, Batch::of_matmul, __VA_ARGS__); \
   KP_PRODUCT_KERNEL_FOR("gemm", "c alpha beta trans_a trans_b", true, Batch::of_gemm, __VA_ARGS__)

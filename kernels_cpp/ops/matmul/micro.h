@@ -49,6 +49,14 @@ struct Block {
   Region next;       // what to prefetch meanwhile
 };
 
+// Float32 rows of `a`, and where they go as panels: as `b` would be, if it were their transpose.
+struct Arrangement {
+  const float* a;
+  Index a_step, rows, depth;
+  float* to;
+  Index panel_step;
+};
+
 // The rows that `stream` and `dots` serve in one pass over `b`.
 constexpr int kFewRows = 4;
 
@@ -67,6 +75,11 @@ struct Micro {
 
   // Applies the activation to float32 rows, and rounds them to `to`, which may be the same rows.
   void (*finish)(const Matrix& from, Index rows, Index columns, Activation activation, const Matrix& to);
+
+  // If there is one, `tiles` reads `a` as this leaves it, and Block::a_step goes from panel to panel.
+  void (*arrange)(const Arrangement&) = nullptr;
+
+  Index least_width = 0;  // of a block, for tiles that are costly to call
 };
 
 // For other ops to build on. Only a kernel that needs the same features may call their functions.

@@ -31,7 +31,9 @@ class Task {
                                                                               : blocking.copies_b ? width_
                                                                                                   : 0))),
         c_floats_(product.out.dtype == KP_FLOAT32 ? 0 : area.rows * padded(area.columns)),
-        scratch_((a_floats_ + b_floats_ + c_floats_) * sizeof(float)) {}
+        arranged_floats_(
+            micro.arrange && blocking.multiply == micro.tiles ? line_ * round_up(height_, micro.panel) : 0),
+        scratch_((a_floats_ + b_floats_ + c_floats_ + arranged_floats_) * sizeof(float)) {}
 
   void run() const {
     const Matrix out = product_.out.from(area_.row, area_.column);
@@ -44,7 +46,7 @@ class Task {
       const Index depth = depth_at(level);
       for (Index top = 0; top < area_.rows; top += height_) {
         const Index rows = std::min(height_, area_.rows - top);
-        const Matrix a = read_a(top, level, rows, depth);
+        const Matrix a = arranged(read_a(top, level, rows, depth), rows, depth);
         for (Index left = 0; left < area_.columns; left += width_) {
           const Index columns = width_at(left);
           const Matrix c = sums.from(top, left);
@@ -99,6 +101,13 @@ class Task {
     if (!a_floats_) return a;
     micro_.widen(a, rows, depth, {scratch_.as<float>(), KP_FLOAT32, line_, micro_.panel});
     return {scratch_.as<float>(), KP_FLOAT32, line_, 1};
+  }
+
+  Matrix arranged(const Matrix& a, Index rows, Index depth) const {
+    if (!arranged_floats_) return a;
+    float* const to = b_scratch() + b_floats_ + c_floats_;
+    micro_.arrange({static_cast<const float*>(a.data), a.row_step, rows, depth, to, line_ * micro_.panel});
+    return {to, KP_FLOAT32, line_ * micro_.panel, 1};
   }
 
   // `b` from there on, as far as it is one strided matrix: if it is packed, to the end of the panel.
@@ -188,7 +197,7 @@ class Task {
   const Index height_, width_;
   const Index line_;    // floats from one row of a copy of `a`, or column of a copy of `b`, to the next
   const bool keeps_b_;  // whether the copies of a whole layer of `b` are kept, for later bands
-  const Index a_floats_, b_floats_, c_floats_;
+  const Index a_floats_, b_floats_, c_floats_, arranged_floats_;
   const Scratch scratch_;
 };
 

@@ -1,0 +1,23 @@
+// matmul and gemm with SME1.
+
+#include "ops/matmul/sme.h"
+
+namespace kp::matmul {
+
+#if KP_SME
+namespace {
+
+KP_TARGET_BEGIN("sme")
+#include "simd/sme1.h"
+
+#include "ops/matmul/sme_tiles.h"
+KP_TARGET_END
+
+#include "ops/matmul/sme_micro.h"
+
+}  // namespace
+#endif
+
+KP_SME_PRODUCT_KERNELS("sme1", "sme", 60);
+
+}  // namespace kp::matmul

@@ -1,0 +1,23 @@
+// matmul and gemm with SME2.
+
+#include "ops/matmul/sme.h"
+
+namespace kp::matmul {
+
+#if KP_SME
+namespace {
+
+KP_TARGET_BEGIN("sme2")
+#include "simd/sme2.h"
+
+#include "ops/matmul/sme_tiles.h"
+KP_TARGET_END
+
+#include "ops/matmul/sme_micro.h"
+
+}  // namespace
+#endif
+
+KP_SME_PRODUCT_KERNELS("sme2", "sme2", 70);
+
+}  // namespace kp::matmul
