@@ -29,6 +29,12 @@ FLAGS = [
 if not any(flag.startswith("-O") for flag in USER_FLAGS):
     FLAGS.append("-O3")
 
+MINIMAL = os.environ.get("KERNELPICK_MINIMAL") or "0"
+if MINIMAL not in ("0", "1"):
+    sys.exit(f"KERNELPICK_MINIMAL must be 0 or 1, not {MINIMAL!r}")
+if MINIMAL == "1":
+    FLAGS.append("-DKP_MINIMAL_BUILD")
+
 
 def is_stale(object_file: str, source: str) -> bool:
     if not os.path.exists(object_file):
@@ -47,7 +53,8 @@ def is_stale(object_file: str, source: str) -> bool:
 def join_bindings() -> Path:
     """The bindings compile as one file, since pybind11 costs each file that includes it over ten seconds."""
     joined = Path("build", "bindings.cpp")
-    text = "".join(f'#include "{source.relative_to(ROOT).as_posix()}"\n' for source in BINDINGS)
+    text = "#include <Python.h>\n"  # before any system header, since it defines _POSIX_C_SOURCE
+    text += "".join(f'#include "{source.relative_to(ROOT).as_posix()}"\n' for source in BINDINGS)
     if not joined.exists() or joined.read_text() != text:
         joined.parent.mkdir(exist_ok=True)
         joined.write_text(text)

@@ -15,4 +15,4 @@ def flags_for(arch: str, features: frozenset[str]) -> list[str]:
         # GCC 12 offers the intrinsics of later extensions only from Armv8.2, which implies these three.
         is_8_2 = features >= {"crc32", "lse", "rdm"} and not features.isdisjoint({"fp16", "dotprod"})
         return ["+".join(["-march=armv8.2-a" if is_8_2 else "-march=armv8-a", *names])]
-    return []
+    return [f"-m{name}" for name in names] if arch == "wasm32" else []

@@ -148,13 +148,18 @@ sme2p1      2.38 72      FEAT_SME2p1                  -            sme2         
 sme2p2      1.42 73      -                            -            sme2p1           sme2_2
 """
 
+_WASM = """
+name    flag    aliases
+simd128 simd128 wasm_simd128
+"""
+
 
 class Feature:
     """One line of a table. A column that the table lacks, or that holds "-", is empty."""
 
     def __init__(self, cells: dict[str, str]) -> None:
         self.name = cells["name"]
-        self.bit = cells["bit"]
+        self.bit = cells.get("bit", "")
         self.state = cells.get("state", "")
         self.windows = cells.get("windows", "")
         self.flag = cells.get("flag", "")
@@ -173,7 +178,8 @@ def _read_table(text: str) -> dict[str, Feature]:
 
 X86 = _read_table(_X86)
 ARM = _read_table(_ARM)
-_TABLES = {"x86_64": X86, "i686": X86, "aarch64": ARM, "arm": ARM}
+WASM = _read_table(_WASM)
+_TABLES = {"x86_64": X86, "i686": X86, "aarch64": ARM, "arm": ARM, "wasm32": WASM}
 _names_by_spelling: dict[str, str] = {}
 
 
@@ -191,10 +197,10 @@ def _spelling(name: str) -> str:
 
 def lookup(name: str) -> str | None:
     """The table's name for any spelling of a feature, or None."""
-    if name in X86 or name in ARM:
+    if name in X86 or name in ARM or name in WASM:
         return name
     if not _names_by_spelling:
-        rows = [*X86.values(), *ARM.values()]
+        rows = [*X86.values(), *ARM.values(), *WASM.values()]
         _names_by_spelling.update({_spelling(a): row.name for row in rows for a in (row.name, *row.aliases)})
     return _names_by_spelling.get(_spelling(name)) if len(name) <= 64 else None
 

@@ -81,6 +81,8 @@ def describe(probed: Mapping[str, Any] | None, affinity: int | None, root: str =
     """`affinity` counts the CPUs that the process may run on, and `root` holds /sys and /proc."""
     if probed is None:
         cpu, probed = _ask_py_cpuinfo(), {}
+    elif probed["arch"] == "wasm32":
+        cpu = Cpu("wasm32", probed["words"])
     else:
         cpu = _decode_aarch64(probed, root) if probed["arch"] == "aarch64" else _decode_x86(probed)
     words = probed.get("words", {})

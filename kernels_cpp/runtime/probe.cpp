@@ -114,6 +114,16 @@ void record_cpu(Probe& found) {
 #endif
 }
 
+#elif defined(__wasm32__)
+
+// A runtime refuses a module with instructions that it lacks, so it has whatever this one was built with.
+void record_cpu(Probe& found) {
+  found.arch = "wasm32";
+#if defined(__wasm_simd128__)
+  found.words["simd128"] = 1;
+#endif
+}
+
 #else
 
 void record_cpu(Probe&) {}
