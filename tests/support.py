@@ -11,6 +11,9 @@ from ml_dtypes import bfloat16
 
 import kernelpick as kp
 
+# Whoever tests a minimal build says so, as they did to build it.
+MINIMAL = os.environ.get("KERNELPICK_MINIMAL") == "1"
+
 F32 = np.float32
 TOLERANCES = {F32: 2e-5, np.float16: 2e-3, bfloat16: 1e-2}
 # The types of a and b that the C++ kernels take.

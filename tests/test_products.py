@@ -165,7 +165,7 @@ def test_facts():
     assert kp.matmul.prepack(b=w.T).explain(a).facts["prepacked"]
 
 
-@pytest.mark.skipif(not kp.cpu().has("avx2", "fma", "f16c"), reason="needs AVX2")
+@pytest.mark.skipif("avx2" not in KERNELS, reason="needs the AVX2 kernels")
 @pytest.mark.parametrize(
     ("a", "b", "kernel"),
     [

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from support import kernel_of, normal
+from support import MINIMAL, kernel_of, normal
 
 import kernelpick as kp
 from kernelpick import _native, hal
@@ -110,7 +110,7 @@ def test_built_in_declarations(op):
     assert {"avx2", "avx512", "numpy", "portable"} <= kernels.keys()
     assert all(kernel.op == op.name and 0 <= kernel.priority <= 100 for kernel in op.kernels)
     assert (kernels["portable"].needs, kernels["portable"].built) == ("", True)
-    assert kernels["avx512"].built == (kp.cpu().arch == "x86_64")
+    assert kernels["avx512"].built == (kp.cpu().arch == "x86_64" and not MINIMAL)
 
 
 @pytest.mark.parametrize("granted", [True, False])
