@@ -7,6 +7,7 @@
 
 #include <cfloat>
 #include <cmath>
+#include <limits>
 
 #include "ops/matmul/product.h"
 
@@ -101,7 +102,7 @@ Rounded round_block(float* values, Index size, int bits, bool symmetric, uint8_t
     highs = combine<Fold::kMax>(highs, value);
     probe += value - value;
   }
-  if (Simd::sum(probe) != 0) return {NAN};
+  if (Simd::sum(probe) != 0) return {std::numeric_limits<float>::quiet_NaN()};
   const double low = -fold<Fold::kMax>(-lows)[0], high = fold<Fold::kMax>(highs)[0];
 
   // A symmetric grid has one more step below zero than above, and a negative scale turns it round.
