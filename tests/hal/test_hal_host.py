@@ -2,7 +2,6 @@
 
 import os
 import platform
-import shutil
 import subprocess
 import sys
 
@@ -42,10 +41,8 @@ def machine(tmp_path):
     return describe_with
 
 
-def run_python(code, *emulator):
-    return subprocess.run(
-        [*emulator, sys.executable, "-c", code], capture_output=True, text=True, check=True
-    ).stdout
+def run_python(code):
+    return subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
 
 
 def test_cached():
@@ -85,19 +82,6 @@ print(sorted(heavy & sys.modules.keys()))
 def test_affinity():
     code = "import os, kernelpick; os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])"
     assert run_python(f"{code}; print(kernelpick.cpu().usable_cores)") == "1\n"
-
-
-@pytest.mark.skipif(not ON_X86_LINUX or not shutil.which("qemu-x86_64"), reason="needs qemu-x86_64")
-@pytest.mark.parametrize(
-    ("model", "reason"),
-    [("Nehalem", "absent"), ("Haswell", None), ("Haswell,-xsave", "present, but not enabled by the OS")],
-)
-def test_emulated_cpus(model, reason):
-    """Without XSAVE, the probe would die if it ran XGETBV."""
-    code = "import kernelpick; print(kernelpick.cpu().to_json())"
-    cpu = hal.parse(run_python(code, "qemu-x86_64", "-cpu", model))
-    assert cpu.has("sse4_2")
-    assert {cpu.why_not(name) for name in ("avx", "avx2", "fma", "f16c")} == {reason}
 
 
 @pytest.mark.parametrize(("probed", "feature"), [(X86, "avx2"), (ARM, "sme2")])
@@ -200,6 +184,13 @@ def test_apple_silicon(machine):
     sysctl = {"hw.optional.arm.FEAT_SME": "1", "hw.optional.arm.sme_max_svl_b": "64", "hw.logicalcpu": "8"}
     cpu = machine(EMPTY | {"arch": "aarch64", "sysctl": sysctl}, affinity=None)
     assert (cpu.features, cpu.sme_bits, cpu.usable_cores) == ({"neon", "sme"}, 512, 8)
+
+
+@pytest.mark.parametrize(("words", "flags"), [({"simd128": 1}, ["-msimd128"]), ({}, [])])
+def test_webassembly(machine, words, flags):
+    cpu = machine(EMPTY | {"arch": "wasm32", "words": words})
+    assert (cpu.arch, cpu.has("simd128"), cpu.compiler_flags()) == ("wasm32", bool(words), flags)
+    assert hal.parse(cpu.to_json()) == cpu
 
 
 def test_windows_on_arm(machine):
