@@ -15,10 +15,10 @@ def test_only_a_minimal_build_lacks_every_kernel_that_needs_a_feature(op):
     assert any(each.built for each in op.kernels if each.needs) != MINIMAL
 
 
-def test_the_reason_for_a_kernel_that_is_not_built():
-    reason = "this is a minimal build" if MINIMAL else "the build's target is not WebAssembly"
-    with pytest.raises(kp.DispatchError, match=f"not built: {reason}"):
-        kp.matmul(A, A, kernel="simd128")
+@pytest.mark.skipif(not MINIMAL or not kp.cpu().features & {"avx2", "neon"}, reason="needs a minimal build")
+def test_explain_says_that_the_build_is_minimal():
+    reasons = {each.reason for each in kp.matmul.explain(A, A).candidates}
+    assert "not built: this is a minimal build (KERNELPICK_MINIMAL=1)" in reasons
 
 
 def test_simd128_is_chosen_for_webassembly_alone():
