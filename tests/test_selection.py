@@ -44,7 +44,7 @@ def test_the_order_is_prefer_then_priority_then_name_with_portable_last(define):
         (x86(f"{AVX} avx2".replace(" f16c", "")), "portable"),
         (x86(f"{AVX} avx2"), "avx2"),
         (x86(f"{AVX} avx2 avx512f avx512cd avx512bw avx512dq avx512vl"), "avx512"),
-        (kp.hal.parse("Features : fp asimd"), "portable"),
+        (kp.hal.parse("Features : fp asimd"), "neon"),
     ],
 )
 def test_explain_answers_for_another_machine(cpu, chosen):
@@ -62,11 +62,13 @@ def test_knights_landing_gets_no_kernel_that_needs_avx512bw(register):
 @pytest.mark.parametrize(
     ("features", "names"), [("sve sve2 sme", ["sme", "sve"]), ("sme sme2", ["sme", "sme2"]), ("sme2", [])]
 )
-def test_sme1_sme2_and_sve_kernels_are_told_apart(register, features, names):
+def test_sme1_sme2_and_sve_kernels_are_told_apart(define, features, names):
+    op = define(lambda x: kp.Spec(x.shape, x.dtype))
+    op.register(name="portable")(lambda x: x)
     for name in ("sme", "sme2", "sve"):
-        register(kp.matmul, lambda a, b: a @ b, name=name, needs=name)
+        op.register(name=name, needs=name)(lambda x: x)
     cpu = kp.hal.parse(f"Features : fp asimd {features}")
-    assert eligible(kp.matmul.explain(A, A, cpu=cpu)) == [*names, "portable"]
+    assert eligible(op.explain(A, cpu=cpu)) == [*names, "portable"]
 
 
 def test_a_forced_kernel_that_cannot_run_raises_with_the_reason():

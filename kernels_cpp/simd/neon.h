@@ -17,6 +17,7 @@
 
 struct Simd {
   static constexpr int kLanes = 4;
+  static constexpr bool kFused = true;
   using Float = float __attribute__((vector_size(16)));
   using Bits = uint32_t __attribute__((vector_size(16)));
   using Int = int32_t __attribute__((vector_size(16)));

@@ -21,7 +21,7 @@
 #define KP_RUN_ON_SME(...) KP_RUN_ON_AARCH64(__VA_ARGS__)
 #elif !defined(__clang__) || __clang_major__ < 19
 #define KP_SME 0
-#define KP_RUN_ON_SME(...) .not_built = "the compiler cannot build SME code; that takes Clang 19 or later"
+#define KP_RUN_ON_SME(...) KP_NOT_BUILT("the compiler cannot build SME code; that takes Clang 19 or later")
 #else
 #define KP_SME 1
 #define KP_RUN_ON_SME(...) KP_RUN_ON_AARCH64(__VA_ARGS__)
