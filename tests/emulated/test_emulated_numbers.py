@@ -148,7 +148,7 @@ def test_nan_shows_in_its_row_and_no_other(op, kernel):
 
 
 def test_threads_change_no_bit(op, kernel):
-    for call, run in taken(plain_calls(op, (1, 320, 330), (37, 130, 150)), kernel):
+    for call, run in taken(plain_calls(op, (1, 520, 530), (70, 200, 130)), kernel):
         with kp.options(threads=1):
             alone = run()
         with kp.options(threads=3, mode="efficient"):

@@ -65,9 +65,10 @@ def _package(root: Path, wheels: Path, compiler: Path) -> Path:
         "LDSHARED": f"{cxx} -shared",
         "LDCXXSHARED": f"{cxx} -shared",
         "LDFLAGS": "",
-        # These take the place of the flags that this machine's Python was built with.
+        # These take the place of the flags that this machine's Python was built with. Debian's has the
+        # stack protector, which streaming code must stay clear of.
         "CFLAGS": "-O3",
-        "CXXFLAGS": f"-O3 {os.environ.get('CXXFLAGS', '')}".strip(),
+        "CXXFLAGS": f"-O3 -fstack-protector-strong {os.environ.get('CXXFLAGS', '')}".strip(),
         "CPPFLAGS": shlex.join(f"-I{folder}" for folder in includes),
         "SETUPTOOLS_EXT_SUFFIX": _MODULE_SUFFIX,
         "KERNELPICK_MINIMAL": os.environ.get("KERNELPICK_MINIMAL", ""),

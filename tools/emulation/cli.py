@@ -6,6 +6,7 @@ import signal
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
 from pathlib import Path
 
 from emulation import arm, x86
@@ -46,7 +47,9 @@ def _parse(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
     (args, unknown), command = parser.parse_known_args(words[:start]), words[start:]
     profile = PROFILES.get(args.profile)
     if profile and not command:
-        parser.error("say what to run: pytest, verify or python")
+        parser.error(
+            "say what to run: pytest, verify or python" + (f", not {unknown[0]!r}" if unknown else "")
+        )
     if not profile and command:
         parser.error(f"`all` runs its own tests; name one profile to run {command[0]}")
     if unknown:
@@ -69,7 +72,8 @@ def _run_one(args: argparse.Namespace, command: list[str]) -> int:
     python = launcher(_guest(profile.arch, args.python), profile, args.svl)
     say(f"{profile.name}: {assert_features(python, profile, args.svl)}")
     arguments = [*_COMMANDS[command[0]], *command[1:]]
-    names_tests = any(word and os.path.exists(word.partition("::")[0]) for word in command[1:])
+    words = [word for before, word in pairwise(command) if before not in ("-k", "-m", "--junitxml")]
+    names_tests = any(word and os.path.exists(word.partition("::")[0]) for word in words)
     if command[0] == "pytest" and Path.cwd() == PROJECT and not names_tests:
         arguments.append("tests/emulated")  # the whole suite would take hours
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python ignores them, and a program would inherit that

@@ -34,6 +34,7 @@ def compiler(target: str) -> Path:
     (zig,) = build_python().parents[1].glob("lib/python*/site-packages/ziglang/zig")
     # Zig compiles its C++ library on the first link, so its cache must not move with XDG_CACHE_HOME.
     env = dict.fromkeys(["ZIG_GLOBAL_CACHE_DIR", "ZIG_LOCAL_CACHE_DIR"], str(cache() / "zig"))
-    command = [str(zig), "c++", "-target", target]
+    # At -O0 Zig would add a sanitiser, whose calls streaming code cannot make.
+    command = [str(zig), "c++", "-target", target, "-fno-sanitize=undefined"]
     folder = cached(target, (command, env), lambda folder: write_script(folder / "c++", command, env))
     return folder / "c++"

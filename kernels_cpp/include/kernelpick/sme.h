@@ -1,9 +1,9 @@
-// Kernels that use SME. They are built by Clang 19 or later, and listed as not built otherwise.
+// Kernels that use SME. LLVM's Clang 19 or later builds them; other compilers list them as not built.
 //
 //   #if KP_SME
-//   KP_TARGET_BEGIN("sme2")
+//   KP_SME_BEGIN("sme2")
 //   namespace { void work(const Job& job) KP_STREAMING { ... } }
-//   KP_TARGET_END
+//   KP_SME_END
 //   kp_status run(const kp_call& call) { ...; kp::call_streaming<work>(job); ... }
 //   #endif
 //   KP_KERNEL(..., .needs = "sme2", KP_RUN_ON_SME(run));
@@ -21,7 +21,8 @@
 #define KP_RUN_ON_SME(...) KP_RUN_ON_AARCH64(__VA_ARGS__)
 #elif !defined(__clang__) || __clang_major__ < 19
 #define KP_SME 0
-#define KP_RUN_ON_SME(...) KP_NOT_BUILT("the compiler cannot build SME code; that takes Clang 19 or later")
+#define KP_RUN_ON_SME(...) \
+  KP_NOT_BUILT("the compiler cannot build SME code; that takes LLVM's Clang 19 or later")
 #else
 #define KP_SME 1
 #define KP_RUN_ON_SME(...) KP_RUN_ON_AARCH64(__VA_ARGS__)
@@ -29,6 +30,12 @@
 #include <arm_sme.h>
 
 #include <type_traits>
+
+// A target region without the stack protector, whose report of a failure is an ordinary call.
+#define KP_SME_BEGIN(features) \
+  KP_TARGET_BEGIN(features)    \
+  KP_PRAGMA(clang attribute push(__attribute__((no_stack_protector)), apply_to = function))
+#define KP_SME_END KP_PRAGMA(clang attribute pop) KP_TARGET_END
 
 // Follows a function's parameters. ZA holds nothing of use when the outermost one starts.
 #define KP_STREAMING __arm_streaming __arm_inout("za")

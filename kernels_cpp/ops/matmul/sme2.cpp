@@ -7,11 +7,11 @@ namespace kp::matmul {
 #if KP_SME
 namespace {
 
-KP_TARGET_BEGIN("sme2")
+KP_SME_BEGIN("sme2")
 #include "simd/sme2.h"
 
 #include "ops/matmul/sme_tiles.h"
-KP_TARGET_END
+KP_SME_END
 
 #include "ops/matmul/sme_micro.h"
 

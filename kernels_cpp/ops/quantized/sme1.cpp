@@ -9,11 +9,11 @@ namespace {
 
 #define KP_WEIGHTS_STREAMING KP_STREAMING
 
-KP_TARGET_BEGIN("sme,i8mm")
+KP_SME_BEGIN("sme,i8mm")
 #include "simd/sme1.h"
 
 #include "ops/quantized/sme_tiles.h"
-KP_TARGET_END
+KP_SME_END
 
 #include "ops/quantized/sme_methods.h"
 

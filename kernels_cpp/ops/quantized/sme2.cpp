@@ -10,14 +10,14 @@ namespace {
 // Weights are unpacked through the table in ZT0, which is no caller's to keep.
 #define KP_WEIGHTS_STREAMING KP_STREAMING __arm_inout("zt0")
 
-KP_TARGET_BEGIN("sme2")
+KP_SME_BEGIN("sme2")
 #include "simd/sme2.h"
 
 // clang-format off
 #include "ops/quantized/sme_tiles.h"
 #include "ops/quantized/sme_nbits.h"
 // clang-format on
-KP_TARGET_END
+KP_SME_END
 
 #include "ops/quantized/sme_methods.h"
 

@@ -71,7 +71,7 @@ KP_STREAMING_INLINE void nbits_tile(const Block& block, Index row, Index rows,
   const Index lanes = lanes_in_use(), steps = block.block_steps, count = block.steps / steps;
   GroupPlace<kGroup> group;
   TileWords words;
-  Totals totals;
+  [[clang::uninitialized]] Totals totals;  // or a hardened build would call memset
   group.find(block, row), words.start(block, column);
   const uint32_t* a = reinterpret_cast<const uint32_t*>(block.a) + 4 * group.offset(row, block.steps);
   const BlockTerms* terms = block.block_terms + group.offset(row, count);
