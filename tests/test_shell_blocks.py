@@ -109,9 +109,9 @@ def test_run_compare_and_publish(tmp_path, shell):
     assert start in source
     slowed = "#include <unistd.h>\n" + source.replace(start, f"{start} usleep(100000);")
     (clone / PORTABLE).write_text(slowed)
-    shell(
-        "git init\ngit add .\ngit rm --cached kernels_cpp/ops/quantized/avx2.cpp\ngit commit -m slow", clone
-    )
+    shell("git init\nmkdir -p .git/info", clone)
+    (clone / ".git/info/exclude").write_text("kernels_cpp/ops/quantized/avx*\n")  # the slowest to compile
+    shell("git add .\ngit rm --cached kernels_cpp/ops/matmul/avx2.cpp\ngit commit -m slow", clone)
     (clone / PORTABLE).write_text(source)
     shell("git checkout --detach\ngit add .\ngit commit -m fast", clone)
     slow, fast = shell("git rev-parse HEAD~1 HEAD", clone).split()
