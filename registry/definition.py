@@ -56,6 +56,11 @@ class Definition:
     def defaults(self) -> dict[str, Any]:
         return {each.name: each.formal.default for each in self.parameters if each.optional}
 
+    @property
+    def lacks(self) -> str:
+        """What verifying needs and it was defined without, in words. Empty if it has all."""
+        return " or ".join(name for name in ("reference", "cases") if getattr(self, name) is None)
+
     @cached_property
     def _keyword_only(self) -> tuple[str, ...]:
         return tuple(parameter.name for parameter in self.parameters if not parameter.by_position)

@@ -25,7 +25,7 @@ def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
 def _read_target(target: str | None, plugins: list[str]) -> list[tuple[Op, str | None]]:
     ops = find_ops([], plugins)
     if target is None:
-        return [(op, None) for op in ops if op._definition.reference and op._definition.cases is not None]
+        return [(op, None) for op in ops if not op._definition.lacks]
     # The names of both ops and kernels may have dots, so the longest op's name wins.
     owners = [op.name for op in ops if f"{target}.".startswith(f"{op.name}.")]
     (op,) = find_ops([max(owners, key=len, default=target)])

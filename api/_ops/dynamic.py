@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelpick._ops.activations import FORMULAS
 from kernelpick._ops.floats import FLOAT32, name_of, require_float
+from kernelpick._ops.product_formulas import matmul_reference
 from kernelpick._ops.products import is_transposed
 from kernelpick._ops.quantized import FACTS, depth_of, product_spec, require_flag, require_integer
 from kernelpick._ops.quantized_cases import dynamic_cases
@@ -91,8 +91,8 @@ def _rounded_to_uint8(a: Array, per_row: bool) -> Array:
 
 def reference(a: Array, b: Array, scale: Array, zero_point: Any, **keywords: Any) -> Array:
     w = (b.astype(np.float64) - (0 if zero_point is None else zero_point)) * scale.astype(np.float64)
-    y, bias = _rounded_to_uint8(a, keywords["per_row"]) @ w, keywords["bias"]
-    return np.asarray(FORMULAS[keywords["activation"]](y if bias is None else y + bias.astype(np.float64)))
+    x = _rounded_to_uint8(a, keywords["per_row"])
+    return matmul_reference(x, w, bias=keywords["bias"], activation=keywords["activation"])
 
 
 dynamic_quantize_matmul = add_op(

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kernelpick._ops.activations import FORMULAS
 from kernelpick._ops.floats import FLOAT32, KERNEL_FLOATS, is_float, name_of, require_float
+from kernelpick._ops.product_formulas import matmul_reference
 from kernelpick._ops.quantized import FACTS, check_blocks, depth_of, product_spec, require_integer
 from kernelpick._ops.quantized_cases import nbits_cases
 from kernelpick._ops.quantized_workloads import nbits_workloads
@@ -128,10 +128,9 @@ def reference(a: Array, b: Array, scales: Array, zero_points: Array | None, **ke
         zeros = zero_points.astype(np.float64).reshape(n, blocks)
         zeros = np.where(np.isinf(zeros), np.nan, zeros)  # it leaves its block no values
     w = (_fields(b, bits) - zeros[..., None]) * scales.astype(np.float64).reshape(n, blocks, 1)
-    x = _rounded_to_int8(a, blocks, block_size) if keywords["compute"] == "int8" else a.astype(np.float64)
-    y = x @ w.reshape(n, blocks * block_size)[:, : a.shape[-1]].T
-    bias = keywords["bias"]
-    return np.asarray(FORMULAS[keywords["activation"]](y if bias is None else y + bias.astype(np.float64)))
+    x = _rounded_to_int8(a, blocks, block_size) if keywords["compute"] == "int8" else a
+    w = w.reshape(n, blocks * block_size)[:, : a.shape[-1]]
+    return matmul_reference(x, w.T, bias=keywords["bias"], activation=keywords["activation"])
 
 
 matmul_nbits = add_op(

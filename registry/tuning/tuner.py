@@ -78,8 +78,8 @@ _Jobs = dict[Op, Iterator[Workload | Skipped]]
 
 
 def _why_untunable(op: Op) -> str | None:
-    missing = [name for name in ("reference", "cases") if getattr(op._definition, name) is None]
-    return f"it was defined without {' or '.join(missing)}, which verify needs" if missing else None
+    lacks = op._definition.lacks
+    return f"it was defined without {lacks}, which verify needs" if lacks else None
 
 
 def _standard_jobs(named: Sequence[Op]) -> tuple[_Jobs, list[Ranking]]:

@@ -12,8 +12,8 @@ from kernelpick.registry.op import Op
 def read_cases(op: Op) -> list[Values]:
     """The same calls every time, so that a failure can be replayed by its number."""
     definition = op._definition
-    if missing := [name for name in ("reference", "cases") if getattr(definition, name) is None]:
-        raise ValueError(f"{op.name} cannot be verified: it was defined without {' or '.join(missing)}")
+    if definition.lacks:
+        raise ValueError(f"{op.name} cannot be verified: it was defined without {definition.lacks}")
     cases = definition.cases(np.random.default_rng(0)) if callable(definition.cases) else definition.cases
     if not isinstance(cases, Iterable) or isinstance(cases, Mapping):
         raise TypeError(f"the cases of {op.name} must return or yield calls, not {type(cases).__name__}")

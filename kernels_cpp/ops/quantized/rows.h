@@ -48,7 +48,6 @@ class Output {
         columns_(columns),
         direct_(out.dtype == KP_FLOAT32 && columns % kPanel == 0) {}
 
-  const Matrix& partial() const { return partial_; }
   const Matrix& last() const { return direct_ ? out_ : partial_; }
 
   // Sets where a layer stores its sums, and adds those of the layers before it.
