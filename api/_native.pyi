@@ -19,8 +19,10 @@ class Buffer:
 
 class Layout:
     name: str
-    def pack(self, values: tuple[Any, ...], threads: int) -> Buffer: ...
-    def unpack(self, buffer: Buffer, values: tuple[Any, ...], threads: int) -> None: ...
+    def pack(self, values: tuple[Any, ...], threads: int, used: Declaration | None) -> Buffer: ...
+    def unpack(
+        self, buffer: Buffer, values: tuple[Any, ...], threads: int, used: Declaration | None
+    ) -> None: ...
 
 class Declaration:
     op: str
@@ -34,6 +36,8 @@ class Declaration:
     layout: Layout | None
     not_built: str
     runs: bool
+    uses: str
+    lends_tiles: bool
 
 class Dispatcher:
     def __init__(self, name: str, parameters: tuple[Any, ...]) -> None: ...

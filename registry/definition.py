@@ -3,10 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kernelpick.registry.parameters import Parameter, is_default, read_parameters
 from kernelpick.registry.spec import Spec
+
+if TYPE_CHECKING:
+    from kernelpick.registry.op import Op
 
 Values = tuple[Any, ...]  # one for each of an op's parameters, in their order
 
@@ -19,10 +22,26 @@ class Packing:
     shaping: tuple[str, ...]  # optional parameters that are fixed along with the weights
     known_facts: Callable[..., Mapping[str, Any]]  # checks the constants, given by name
     extras: tuple[str, ...] = ()  # stored with the weights if they are constants too; floats as float32
+    widened: tuple[str, ...] = ()  # weights that are stored as float32 too, as all in float64 are
 
     def stored(self, constants: Mapping[str, Any]) -> tuple[str, ...]:
         """Those that a layout takes over."""
         return (*self.weights, *[name for name in self.extras if constants.get(name) is not None])
+
+
+class Use(NamedTuple):
+    """A kind of call that an op's kernels make to another op's."""
+
+    label: str
+    facts: Mapping[str, Any]  # the other op's
+    moved: frozenset[str] = frozenset()
+    typical: frozenset[str] = frozenset()  # facts that are only a guess: a `when` may not name them
+
+
+class Uses(NamedTuple):
+    op: "Op"
+    # From the facts, of which `prepack` knows only some, and the optional parameters that are set.
+    calls: Callable[[Mapping[str, Any], frozenset[str]], Iterable[Use]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,6 +54,8 @@ class Definition:
     packing: Packing | None = None
     # Like `cases`, but of realistic sizes. `tune` times each as it is and, with `packing`, prepacked.
     workloads: Callable[..., Iterable[Any]] | None = None
+    uses: Uses | None = None
+    tolerance: float = 0  # if the type's own is too tight: relative for floats, and in steps for integers
 
     def __post_init__(self) -> None:
         # An iterator would be empty the second time. The calls themselves are checked when they are used.

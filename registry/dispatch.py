@@ -110,18 +110,24 @@ class Dispatcher(_native.Dispatcher):
         kernels, facts = selection.eligible, selection.request.facts
         if not kernels:
             raise refusal(op.name, selection)
-        if not obtain_permission(kernels, selection.machine):
+        if not obtain_permission(selection.all_kernels(), selection.machine):
             return self._plan(values, forced)
         if logger.isEnabledFor(logging.DEBUG):
             logger.debug("%s(%s) -> %s", op.name, format_facts(facts), kernels[0].name)
         targets = [kernel._target for kernel in kernels]
+        chains = [selection.used.get(kernel, {}).values() for kernel in kernels]
+        used = [[[each._target for each in chain.eligible] for chain in own] for own in chains]
+        spelt_out = {op.slots[name]: value for name, value in spec._spelt_out.items()}
         casts = {op.slots[name]: dtype for name, dtype in spec._casts.items()}
         threads, spin = threads_under(options), options.mode != "efficient"
         return Plan(
             spec.shape,
+            spec._strides,
             spec.dtype,
             targets,
+            used,
             casts,
+            spelt_out,
             packed,
             packed_slots,
             unpack,

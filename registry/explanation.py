@@ -1,7 +1,7 @@
 """A selection in words."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from kernelpick.registry.kernel import LAST_RESORT, Kernel
@@ -24,6 +24,7 @@ class Explanation:
     chosen: str | None
     candidates: tuple[Candidate, ...]
     facts: Mapping[str, Any]
+    uses: Mapping[str, str] = field(default_factory=dict)  # the chosen one's, as "op.kernel", by purpose
 
     def _heading(self) -> str:
         return f"{self.op}({format_facts(self.facts)}) -> {self.chosen or 'no kernel'}"
@@ -50,10 +51,14 @@ def format_facts(facts: Mapping[str, Any], names: Iterable[str] | None = None) -
 
 
 def explain(op: str, selection: Selection) -> Explanation:
-    eligible = [Candidate(kernel.name, True, _standing(kernel, selection)) for kernel in selection.eligible]
+    eligible = [
+        Candidate(kernel.name, True, _with_used(_standing(kernel, selection), _used_by(kernel, selection)))
+        for kernel in selection.eligible
+    ]
     refused = [Candidate(kernel.name, False, why_refused(kernel, selection)) for kernel in selection.refused]
     chosen = eligible[0].name if eligible else None
-    return Explanation(op, chosen, (*eligible, *refused), dict(selection.request.facts))
+    uses = _used_by(selection.eligible[0], selection) if eligible else {}
+    return Explanation(op, chosen, (*eligible, *refused), dict(selection.request.facts), uses)
 
 
 def why_unable(kernel: Kernel, machine: Machine) -> str | None:
@@ -82,7 +87,21 @@ def why_refused(kernel: Kernel, selection: Selection) -> str:
             return f"does not take {', '.join(sorted(request.moved - kernel._takes))}"
         case Obstacle.WHEN:
             return f"when: {_failure(kernel.when, request.facts)}"
+        case Obstacle.USES:
+            inner = next(each for each in selection.used[kernel].values() if not each.eligible)
+            runnable = [each for each, why in inner.refused.items() if why is not Obstacle.NEEDS]
+            reasons = "; ".join(f"{each.name}: {why_refused(each, inner)}" for each in runnable)
+            return f"uses {kernel.uses}, and no kernel serves it ({reasons})"
     return str(why_unable(kernel, selection.machine))
+
+
+def _used_by(kernel: Kernel, selection: Selection) -> dict[str, str]:
+    firsts = {label: each.eligible[0] for label, each in selection.used.get(kernel, {}).items()}
+    return {label: f"{first.op}.{first.name}" for label, first in firsts.items()}
+
+
+def _with_used(reason: str, used: Mapping[str, str]) -> str:
+    return f"{reason}; uses {', '.join(dict.fromkeys(used.values()))}" if used else reason
 
 
 def _state_of(feature: str, machine: Machine) -> str:

@@ -7,7 +7,7 @@ from operator import index
 from typing import Any
 
 from kernelpick import _native
-from kernelpick.registry.definition import Definition
+from kernelpick.registry.definition import Definition, Uses
 from kernelpick.registry.predicates import Predicate
 
 LAST_RESORT = "portable"
@@ -27,6 +27,8 @@ class Kernel:
     _target: Any = field(repr=False)  # what the call path runs: a C++ declaration, or a PythonKernel
     _built_in: bool = field(repr=False)
     _library: str = field(default="", repr=False)  # a digest of the plug-in that holds its code
+    uses: str = ""  # "op" or "op.kernel", and then " tiles" if it needs those
+    _uses: Uses | None = field(default=None, repr=False)
 
 
 def by_priority(kernels: Iterable[Kernel]) -> tuple[Kernel, ...]:
@@ -77,4 +79,6 @@ def from_declaration(op: Definition, declared: _native.Declaration, library: str
         _target=declared,
         _built_in=not library,
         _library=library,
+        uses=declared.uses,
+        _uses=op.uses if declared.uses else None,
     )

@@ -22,9 +22,12 @@ from kernelpick.registry.tracing import Record, Trace
 class Plan(NamedTuple):
     # bindings/plan.cpp reads these by position.
     shape: tuple[int, ...]
+    strides: tuple[int, ...]
     dtype: np.dtype[Any]
     targets: list[Any]
+    used: list[list[list[Any]]]  # for each target and each of its uses, the targets to try
     casts: dict[int, np.dtype[Any]]
+    spelt_out: dict[int, Array]
     packed: _native.Buffer | None
     packed_slots: tuple[int, ...]
     unpack: Callable[[Values], Values] | None

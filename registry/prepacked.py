@@ -15,7 +15,7 @@ from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.machine import machine_under
 from kernelpick.registry.options import in_force
 from kernelpick.registry.parameters import is_default
-from kernelpick.registry.selection import Machine, Obstacle, Request, select
+from kernelpick.registry.selection import Machine, Obstacle, Request, select, select_used
 from kernelpick.registry.weights import PackedWeights
 
 if TYPE_CHECKING:
@@ -38,7 +38,9 @@ class Prepacked(Dispatcher):
             _require_usable(packer, machine, known)
         self._weights = None
         if packer and packer.layout and known.facts:
-            self._weights = PackedWeights(definition, packer._target, constants)
+            used = _used_with_layout(packer, machine, known)
+            if used or not packer.uses:
+                self._weights = PackedWeights(definition, packer, used, constants)
 
         stand_ins = self._weights.stand_ins if self._weights else {}
         self._constants = {
@@ -78,10 +80,15 @@ class Prepacked(Dispatcher):
         if not weights:
             return Route(select(self.kernels, machine, plain))
         layout: str | None = weights.layout.name
+        used_layout = weights.used_layout
         if machine.full_build and machine.cpu != hal.cpu():
             packer = self._first_with_layout(machine)  # as a pickle of this op would be packed there
             layout, plain = packer.layout if packer else None, request
-        packed = plain._replace(facts={**request.facts, "prepacked": True}, layout=layout)
+            used = _used_with_layout(packer, machine, self._known) if packer else None
+            used_layout = used.layout if used else None
+        packed = plain._replace(
+            facts={**request.facts, "prepacked": True}, layout=layout, used_layout=used_layout
+        )
         selection = select(self.kernels, machine, packed)
         if selection.eligible:
             return Route(selection, weights.buffer, weights.slots)
@@ -102,6 +109,15 @@ class Prepacked(Dispatcher):
     def __repr__(self) -> str:
         layout = f" as {self._weights.layout.name}" if self._weights else ""
         return f"<prepacked {self._definition.name}{self.__signature__}, {self.nbytes:,} bytes{layout}>"
+
+
+def _used_with_layout(packer: Kernel, machine: Machine, known: Request) -> Kernel | None:
+    """The best kernel of the op that `packer` uses, among those whose layout serves all its uses."""
+    chains = [each.eligible for each in select_used(packer, machine, known).values()]
+    for kernel in chains[0] if chains else ():
+        if kernel.layout and all(kernel.layout in [each.layout for each in chain] for chain in chains):
+            return kernel
+    return None
 
 
 def _read_constants(op: Definition, given: Mapping[str, Any]) -> tuple[dict[str, Any], Request]:

@@ -8,6 +8,7 @@ import numpy as np
 from kernelpick import _native
 from kernelpick.registry.arrays import conform, stand_in
 from kernelpick.registry.definition import Definition, Values
+from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.log import logger
 from kernelpick.registry.machine import threads_under
 from kernelpick.registry.options import in_force
@@ -16,20 +17,30 @@ from kernelpick.registry.options import in_force
 class PackedWeights:
     """Holds no reference to its op, so that the op's plans can hold it without making a cycle."""
 
-    def __init__(self, op: Definition, packer: _native.Declaration, constants: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        op: Definition,
+        packer: Kernel,
+        used: Kernel | None,
+        constants: Mapping[str, Any],
+    ) -> None:
+        """`used` is the kernel of another op in whose layout the packer's holds its matrices."""
         assert op.packing
-        assert packer.layout
-        self._op, self.layout = op, packer.layout
+        self._op, self._used = op, used._target if used else None
+        self.layout: _native.Layout = packer._target.layout
+        self.used_layout = used.layout if used else None
         sources = {
-            name: conform(constants[name], bool(packer.strided)) for name in op.packing.stored(constants)
+            name: conform(constants[name], bool(packer._target.strided))
+            for name in op.packing.stored(constants)
         }
-        for name in op.packing.extras:
-            if name in sources and sources[name].dtype.kind not in "iu":
-                sources[name] = sources[name].astype(np.float32, copy=False)
+        as_float32 = (*op.packing.extras, *op.packing.widened)
+        for name, source in sources.items():
+            if source.dtype.kind not in "iu" and (name in as_float32 or source.itemsize > 4):
+                sources[name] = source.astype(np.float32, copy=False)
         self.stand_ins = {name: stand_in(source.shape, source.dtype) for name, source in sources.items()}
         self.slots = tuple(op.slots[name] for name in sources)
         self._shaping = {name: constants[name] for name in op.packing.shaping}
-        self.buffer = self.layout.pack(self._as_values(sources), threads_under(in_force()))
+        self.buffer = self.layout.pack(self._as_values(sources), threads_under(in_force()), self._used)
         self._warned = False
 
     def _as_values(self, weights: Mapping[str, Any]) -> Values:
@@ -37,8 +48,11 @@ class PackedWeights:
 
     def unpacked(self) -> dict[str, Any]:
         weights = {name: np.empty(like.shape, like.dtype) for name, like in self.stand_ins.items()}
-        self.layout.unpack(self.buffer, self._as_values(weights), threads_under(in_force()))
+        self.unpack(weights, threads_under(in_force()))
         return weights
+
+    def unpack(self, into: Mapping[str, Any], threads: int) -> None:
+        self.layout.unpack(self.buffer, self._as_values(into), threads, self._used)
 
     def unpack_into(self, values: Values) -> Values:
         """A call's values with real weights in place of the stand-ins."""

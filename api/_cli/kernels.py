@@ -75,7 +75,7 @@ def _list_kernels(args: argparse.Namespace) -> int:
     from kernelpick.registry.options import in_force
 
     machine = machine_under(in_force(), read_cpu(args.cpu) if args.cpu else None)
-    fields = ("op", "name", "needs", "when", "prefer", "priority", "layout", "built")
+    fields = ("op", "name", "needs", "when", "prefer", "priority", "layout", "uses", "built")
     listed: list[dict[str, Any]] = [
         {field: getattr(kernel, field) for field in fields} | {"runs": not reason, "reason": reason}
         for op in find_ops(args.ops, args.plugin)

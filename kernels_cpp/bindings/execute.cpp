@@ -40,19 +40,30 @@ py::object conform(PyArrayObject* array, PyArray_Descr* cast, bool strided) {
   return own(or_sleep_at_exit(PyArray_FromArray, array, type, flags | NPY_ARRAY_FORCECAST));
 }
 
-py::object allocate(const Plan& plan) {
+// Without `strides`, in C order.
+py::object allocate(const Plan& plan, const npy_intp* strides) {
   Py_INCREF(plan.dtype);
   return own(PyArray_NewFromDescr(&PyArray_Type, plan.dtype, static_cast<int>(plan.shape.size()),
-                                  plan.shape.data(), nullptr, nullptr, 0, nullptr));
+                                  plan.shape.data(), strides, nullptr, 0, nullptr));
+}
+
+bool can_write_into(PyArrayObject* out, const npy_intp* strides) {
+  if (!strides) return PyArray_ISCARRAY(out);
+  for (int axis = 0; axis < PyArray_NDIM(out); ++axis) {
+    if (PyArray_DIM(out, axis) > 1 && PyArray_STRIDE(out, axis) != strides[axis]) return false;
+  }
+  return PyArray_ISBEHAVED(out);
 }
 
 // Returns the array that holds the result, which need not be `out`, or null if the kernel declined.
-py::object run_native(const Plan& plan, const kp_kernel& kernel, const Values& values, py::handle out) {
-  bool into_out = out && PyArray_ISCARRAY(as_array(out));
+py::object run_native(const Plan& plan, const Plan::Step& step, const Values& values, py::handle out) {
+  const kp_kernel& kernel = *step.native;
+  const npy_intp* strides = kernel.built_in && !plan.strides.empty() ? plan.strides.data() : nullptr;
+  bool into_out = out && can_write_into(as_array(out), strides);
   Values copies(values.size());
   kp_value arguments[kMaxParameters], output;
   for (size_t slot = 0; slot < values.size(); ++slot) {
-    PyObject* value = values[slot];
+    PyObject* value = plan.spelt_out[slot] ? plan.spelt_out[slot] : values[slot];
     const bool packed = plan.packed_slots >> slot & 1;
     if (value != Py_None && PyArray_Check(value) && !packed) {
       if (const py::object copy = conform(as_array(value), plan.casts[slot], kernel.strided)) {
@@ -64,10 +75,11 @@ py::object run_native(const Plan& plan, const kp_kernel& kernel, const Values& v
     describe(value, arguments[slot]);
     if (packed) arguments[slot].data = nullptr;
   }
-  py::object result = into_out ? py::reinterpret_borrow<py::object>(out) : allocate(plan);
+  py::object result = into_out ? py::reinterpret_borrow<py::object>(out) : allocate(plan, strides);
   describe(result.ptr(), output);
-  const kp_call call{sizeof call, arguments, &output, plan.packed, plan.threads};
-  return invoke(kernel.run, kernel.name, call, plan.spin, plan.release_gil) ? result : py::object();
+  const kp_call call{sizeof call, arguments, &output, plan.packed, plan.threads, step.used.data()};
+  return invoke(kernel.run, kernel.name, kernel.built_in, call, plan.spin, plan.release_gil) ? result
+                                                                                             : py::object();
 }
 
 py::object run_python(const Plan& plan, size_t step, const Values& values) {
@@ -89,11 +101,15 @@ py::object execute(const Plan& plan, Values& values, PyObject* given_out, py::ha
 
   for (size_t step = 0; step < plan.steps.size(); ++step) {
     const kp_kernel* native = plan.steps[step].native;
-    py::object result = native ? run_native(plan, *native, values, out) : run_python(plan, step, values);
+    py::object result =
+        native ? run_native(plan, plan.steps[step], values, out) : run_python(plan, step, values);
     if (!result) {
       call_python(plan.source.attr("note_decline"), step);
       continue;
     }
+    // Only built-in C++ kernels write in another order than C's.
+    if (!out && !plan.strides.empty() && !(native && native->built_in))
+      out = allocate(plan, plan.strides.data());
     if (out && !result.is(out)) {
       if (or_sleep_at_exit(PyArray_CopyInto, as_array(out), as_array(result)) < 0)
         throw py::error_already_set();

@@ -68,7 +68,8 @@ void describe(PyObject* object, kp_value& value) {
   value.strides = reinterpret_cast<const ptrdiff_t*>(PyArray_STRIDES(array));
 }
 
-bool invoke(kp_function function, const char* name, const kp_call& call, bool spin, bool release_gil) {
+bool invoke(kp_function function, const char* name, bool built_in, const kp_call& call, bool spin,
+            bool release_gil) {
   runtime::Context context{.threads = call.threads, .spin = spin};
   runtime::Context*& current = runtime::current_context;
   runtime::Context* outer = std::exchange(current, &context);
@@ -80,6 +81,7 @@ bool invoke(kp_function function, const char* name, const kp_call& call, bool sp
   if (!context.log.empty()) emit(context.log);
   if (status == KP_DONE || status == KP_DECLINED) return status == KP_DONE;
   if (status == KP_OUT_OF_MEMORY) raise(PyExc_MemoryError, "'%s' ran out of memory", name);
+  if (status == KP_BAD_VALUE && built_in) raise(PyExc_ValueError, "%s", context.failure.c_str());
   raise(PyExc_RuntimeError, "'%s' failed: %s", name, context.failure.c_str());
 }
 

@@ -18,39 +18,45 @@ using runtime::Buffer;
 
 // A call that has no plan, such as a layout's. The arrays must be aligned and in native byte order.
 struct PlainCall {
-  PlainCall(const py::tuple& values, int threads) : arguments(values.size()) {
+  PlainCall(const py::tuple& values, int threads, const kp_kernel* used = nullptr)
+      : arguments(values.size()), chain{used} {
     require_numpy();
     for (size_t slot = 0; slot < values.size(); ++slot) describe(values[slot].ptr(), arguments[slot]);
-    call = {sizeof call, arguments.data(), nullptr, nullptr, threads};
+    call = {sizeof call, arguments.data(), nullptr, nullptr, threads, chains};
   }
 
   void run(kp_function function, const kp_layout& layout, const Buffer& buffer) {
     call.packed = buffer.data();
-    invoke(function, layout.name, call, /*spin=*/false, /*release_gil=*/true);
+    invoke(function, layout.name, /*built_in=*/false, call, /*spin=*/false, /*release_gil=*/true);
   }
 
   std::vector<kp_value> arguments;
+  const kp_kernel* chain[2];
+  const kp_kernel* const* chains[1] = {chain};
   kp_call call;
 };
 
-std::unique_ptr<Buffer> pack(const kp_layout& layout, const py::tuple& values, int threads) {
-  PlainCall packing(values, threads);
+std::unique_ptr<Buffer> pack(const kp_layout& layout, const py::tuple& values, int threads,
+                             const kp_kernel* used) {
+  PlainCall packing(values, threads, used);
   auto buffer = std::make_unique<Buffer>(layout.bytes(&packing.call));
   packing.run(layout.pack, layout, *buffer);
   return buffer;
 }
 
-void unpack(const kp_layout& layout, const Buffer& buffer, const py::tuple& values, int threads) {
-  PlainCall(values, threads).run(layout.unpack, layout, buffer);
+void unpack(const kp_layout& layout, const Buffer& buffer, const py::tuple& values, int threads,
+            const kp_kernel* used) {
+  PlainCall(values, threads, used).run(layout.unpack, layout, buffer);
 }
 
 bool round_weights(const py::tuple& values, int threads) {
   const PlainCall rounding(values, threads);
-  return invoke(quantize::round_weights, "quantize", rounding.call, /*spin=*/false, /*release_gil=*/true);
+  return invoke(quantize::round_weights, "quantize", /*built_in=*/true, rounding.call, /*spin=*/false,
+                /*release_gil=*/true);
 }
 
 // Copies of the declarations, in which the fields that an older plug-in lacks have their defaults.
-py::list open_plugin(const kp_plugin& plugin) {
+py::list open_plugin(const kp_plugin& plugin, bool built_in) {
   if (plugin.version != KP_INTERFACE_VERSION) {
     raise(PyExc_ValueError,
           "it was built for version %d of the interface, and this kernelpick has version %d", plugin.version,
@@ -60,7 +66,9 @@ py::list open_plugin(const kp_plugin& plugin) {
   py::list kernels;
   for (int index = 0; const kp_kernel* declared = plugin.kernel(index); ++index) {
     kp_kernel kernel{};
-    std::memcpy(static_cast<void*>(&kernel), declared, std::min(declared->size, sizeof kernel));
+    const size_t known = built_in ? sizeof kernel : offsetof(kp_kernel, uses);
+    std::memcpy(static_cast<void*>(&kernel), declared, std::min(declared->size, known));
+    kernel.built_in = built_in;
     kernels.insert(0, kernel);  // the list runs from the last declaration to the first
   }
   return kernels;
@@ -87,13 +95,16 @@ void bind_kernels(py::module_& module) {
       .def_property_readonly("prefer", text_or_empty<&kp_kernel::prefer>)
       .def_property_readonly("takes", text_or_empty<&kp_kernel::takes>)
       .def_property_readonly("not_built", text_or_empty<&kp_kernel::not_built>)
+      .def_property_readonly("uses", text_or_empty<&kp_kernel::uses>)
+      .def_property_readonly("lends_tiles", [](const kp_kernel& kernel) { return kernel.tiles != nullptr; })
       .def_property_readonly("runs", [](const kp_kernel& kernel) { return kernel.run != nullptr; })
       .def_readonly("priority", &kp_kernel::priority)
       .def_readonly("strided", &kp_kernel::strided)
       .def_readonly("layout", &kp_kernel::layout);
-  module.def("declarations", [] { return open_plugin(plugin); });
-  module.def("open_plugin",
-             [](uintptr_t entry) { return open_plugin(*reinterpret_cast<const kp_plugin* (*)()>(entry)()); });
+  module.def("declarations", [] { return open_plugin(plugin, /*built_in=*/true); });
+  module.def("open_plugin", [](uintptr_t entry) {
+    return open_plugin(*reinterpret_cast<const kp_plugin* (*)()>(entry)(), /*built_in=*/false);
+  });
 
   module.def("round_weights", round_weights);
 

@@ -14,7 +14,20 @@ constexpr size_t kMaxPlans = 4096;
 constexpr double kTinyCall = 8192;
 
 // The fields of registry.plan.Plan that C++ reads.
-enum Field { kShape, kDtype, kTargets, kCasts, kPacked, kPackedSlots, kUnpack, kThreads, kSpin };
+enum Field {
+  kShape,
+  kStrides,
+  kDtype,
+  kTargets,
+  kUsed,
+  kCasts,
+  kSpeltOut,
+  kPacked,
+  kPackedSlots,
+  kUnpack,
+  kThreads,
+  kSpin
+};
 
 struct AllCaches {
   std::unordered_set<PlanCache*> members;
@@ -23,9 +36,22 @@ struct AllCaches {
 };
 AllCaches& all = *new AllCaches;  // never destroyed: an op may outlive static destructors
 
+Plan::Step step_of(py::handle target, py::handle used) {
+  if (PyCallable_Check(target.ptr())) return {nullptr, target.ptr()};
+  Plan::Step step{target.cast<const kp_kernel*>()};
+  for (py::handle kernels : used) {
+    std::vector<const kp_kernel*>& chain = step.chains.emplace_back();
+    for (py::handle kernel : kernels) chain.push_back(kernel.cast<const kp_kernel*>());
+    chain.push_back(nullptr);
+    step.used.push_back(chain.data());
+  }
+  return step;
+}
+
 }  // namespace
 
-Plan::Plan(py::object plan, const Values& values) : source(std::move(plan)), casts(values.size()) {
+Plan::Plan(py::object plan, const Values& values)
+    : source(std::move(plan)), casts(values.size()), spelt_out(values.size()) {
   const auto field = [&](Field index) { return py::handle(PyTuple_GET_ITEM(source.ptr(), index)); };
   double elements = 1;
   for (py::handle size : field(kShape)) elements *= shape.emplace_back(size.cast<npy_intp>());
@@ -35,10 +61,12 @@ Plan::Plan(py::object plan, const Values& values) : source(std::move(plan)), cas
   release_gil = elements >= kTinyCall;
 
   dtype = reinterpret_cast<PyArray_Descr*>(field(kDtype).ptr());
-  for (py::handle target : field(kTargets)) {
-    const bool python = PyCallable_Check(target.ptr());
-    steps.push_back(python ? Step{nullptr, target.ptr()} : Step{target.cast<const kp_kernel*>(), nullptr});
-  }
+  for (py::handle stride : field(kStrides)) strides.push_back(stride.cast<npy_intp>());
+  const py::list used = py::reinterpret_borrow<py::list>(field(kUsed));
+  steps.reserve(used.size());
+  for (py::handle target : field(kTargets)) steps.push_back(step_of(target, used[steps.size()]));
+  for (auto [slot, value] : py::reinterpret_borrow<py::dict>(field(kSpeltOut)))
+    spelt_out.at(slot.cast<size_t>()) = value.ptr();
   for (auto [slot, type] : py::reinterpret_borrow<py::dict>(field(kCasts))) {
     casts.at(slot.cast<size_t>()) = reinterpret_cast<PyArray_Descr*>(type.ptr());
   }

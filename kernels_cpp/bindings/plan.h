@@ -17,15 +17,19 @@ struct Plan {
   struct Step {
     const kp_kernel* native;  // or null, for
     PyObject* python;         // a function of the tuple of values
+    std::vector<std::vector<const kp_kernel*>> chains;
+    std::vector<const kp_kernel* const*> used;  // points into `chains`
   };
 
   Plan(py::object source, const Values& values);
 
   py::object source;
   std::vector<npy_intp> shape;
+  std::vector<npy_intp> strides;  // of the result; empty for C order
   PyArray_Descr* dtype;
   std::vector<Step> steps;            // the kernels to try, in order
   std::vector<PyArray_Descr*> casts;  // for each slot, the type that C++ kernels get, or null
+  std::vector<PyObject*> spelt_out;   // for each slot, what C++ kernels get instead, or null
   void* packed = nullptr;
   uint32_t packed_slots = 0;   // a bit for each argument that `packed` stands for
   PyObject* unpack = nullptr;  // turns the values into ones with real weights, if the kernels need that

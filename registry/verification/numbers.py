@@ -35,11 +35,11 @@ def fits(expected: Array, dtype: Dtype) -> bool:
     return dtype.kind == "b" or (exact and bool((expected.astype(dtype) == expected).all()))
 
 
-def error_bound(dtype: Dtype, scale: float) -> float:
+def error_bound(dtype: Dtype, scale: float, tolerance: float = 0) -> float:
     if not (limits := float_limits(dtype)):
-        return 0
+        return tolerance
     relative = _BOUNDS.get(limits.dtype.name, max(float(limits.eps), _BOUNDS["float64"]))
-    return max(relative * scale, float(limits.smallest_subnormal))
+    return max(max(relative, tolerance) * scale, float(limits.smallest_subnormal))
 
 
 def unlike(expected: Array, dtype: Dtype, sign: int) -> Array:
@@ -55,6 +55,8 @@ def unlike(expected: Array, dtype: Dtype, sign: int) -> Array:
 
 def wrong_elements(result: Array, expected: Array, bound: float) -> Array:
     if not float_limits(result.dtype):
+        if bound:
+            return np.asarray(np.abs(result.astype(np.float64) - expected) > bound)
         return np.asarray(result != (expected != 0 if result.dtype.kind == "b" else expected))
     wide = result.astype(np.complex128 if result.dtype.kind == "c" else np.float64)
     wrong = np.asarray(~(np.abs(wide - expected) <= bound))

@@ -34,6 +34,8 @@ def run_trial(op: Op, kernel: Kernel, trial: Trial) -> int:
     arguments = dict(zip(trial.op.slots, trial.values, strict=True))
     arguments |= {name: each.array for name, each in inputs.items()}
     blank = unlike(trial.expected, trial.spec.dtype, variant.blank)
+    if trial.spec._channels_last and kernel._built_in:
+        blank = np.moveaxis(np.moveaxis(blank, 1, -1).copy(), -1, 1)
     out = Guarded(blank, variant.at_end, variant.shifted)
 
     results: list[bytes] = []
@@ -101,8 +103,7 @@ def _check_unpacking(layer: Prepacked, trial: Trial) -> None:
     }
     blanks = {name: (~each.view(np.uint8)).view(each.dtype) for name, each in sources.items()}
     targets = {name: Guarded(blank, trial.variant.at_end) for name, blank in blanks.items()}
-    values = packed._as_values({name: each.array for name, each in targets.items()})
-    packed.layout.unpack(packed.buffer, values, trial.variant.threads[-1])
+    packed.unpack({name: each.array for name, each in targets.items()}, trial.variant.threads[-1])
     for name, target in targets.items():
         if target.array.tobytes() != sources[name].tobytes():
             raise Fault(f"packing and unpacking changes {name}")

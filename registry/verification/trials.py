@@ -64,7 +64,7 @@ class Trial:
 
     @cached_property
     def bound(self) -> float:
-        own = error_bound(self.spec.dtype, largest(self.expected))
+        own = error_bound(self.spec.dtype, largest(self.expected), self.op.tolerance)
         return max(own, self.original.bound) if self.original and self.variant.keeps_scale else own
 
     @cached_property

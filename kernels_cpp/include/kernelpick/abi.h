@@ -8,7 +8,7 @@
 
 #define KP_INTERFACE_VERSION 1
 
-typedef enum kp_status { KP_DONE, KP_DECLINED, KP_OUT_OF_MEMORY, KP_FAILED } kp_status;
+typedef enum kp_status { KP_DONE, KP_DECLINED, KP_OUT_OF_MEMORY, KP_FAILED, KP_BAD_VALUE } kp_status;
 
 typedef enum kp_kind { KP_NONE, KP_ARRAY, KP_INTEGER, KP_REAL, KP_TEXT, KP_OTHER_KIND } kp_kind;
 
@@ -47,12 +47,17 @@ typedef struct kp_value {
   const char* text;  // UTF-8
 } kp_value;
 
+typedef struct kp_kernel kp_kernel;
+
 typedef struct kp_call {
   size_t size;
   const kp_value* arguments;  // in the order of the op's signature, `arguments->size` bytes apart
   const kp_value* out;        // C-contiguous, and apart from every argument
   void* packed;               // the weights in the kernel's layout, or null if the call is not prepacked
   int threads;                // the most that a parallel-for will use
+
+  // For built-in kernels alone: for each of the op's uses, the kernels to try, and then null.
+  const kp_kernel* const* const* used;
 } kp_call;
 
 typedef kp_status (*kp_function)(const kp_call*);
@@ -74,7 +79,6 @@ typedef struct kp_layout {
 #define KP_DEFAULT(value)
 #endif
 
-typedef struct kp_kernel kp_kernel;
 struct kp_kernel {
   size_t size;
   const char* op;
@@ -88,6 +92,11 @@ struct kp_kernel {
   const kp_layout* layout KP_DEFAULT(nullptr);
   const char* not_built KP_DEFAULT(nullptr);  // why this build lacks it
   kp_function run KP_DEFAULT(nullptr);
+
+  // For built-in kernels alone. A plug-in's are ignored.
+  const char* uses KP_DEFAULT("");        // "op" or "op.kernel", and then " tiles" if it needs those
+  const void* tiles KP_DEFAULT(nullptr);  // what it lends to the ops that use this one
+  int built_in KP_DEFAULT(0);             // set as it is loaded
 };
 
 // What the library does for a running kernel, on the calling thread or a worker.
@@ -96,7 +105,7 @@ typedef struct kp_host {
   int log_level;
   size_t l2_bytes;  // how much of the L2 cache a thread may count on
   void (*log)(kp_log_level level, const char* file, int line, const char* message);
-  void (*fail)(const char* message);  // gives the reason for a KP_FAILED
+  void (*fail)(const char* message);  // gives the reason for a KP_FAILED or a KP_BAD_VALUE
   void (*parallel_for)(ptrdiff_t count, int threads, void (*task)(void*, ptrdiff_t), void* state);
   void* (*acquire_scratch)(size_t bytes);  // aligned to 64 bytes; null if memory ran out
   void (*release_scratch)(void);           // the last that this thread acquired

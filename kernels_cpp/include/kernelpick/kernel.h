@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <exception>
 #include <new>
+#include <stdexcept>
 
 #include "kernelpick/abi.h"
 #include "kernelpick/target.h"
@@ -83,6 +84,9 @@ kp_status entry(const kp_call* call) noexcept {
     return function(*call);
   } catch (const std::bad_alloc&) {
     return KP_OUT_OF_MEMORY;
+  } catch (const std::invalid_argument& error) {
+    host->fail(error.what());
+    return KP_BAD_VALUE;
   } catch (const std::exception& error) {
     host->fail(error.what());
   } catch (...) {

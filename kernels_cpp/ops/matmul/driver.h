@@ -15,6 +15,16 @@ Path always(const Product&) {
   return kPath;
 }
 
+// Whether a kernel lends its Micro to the ops that use matmul: those for a few rows do not.
+template <ChoosePath kChoose>
+constexpr bool kLends = true;
+template <>
+inline constexpr bool kLends<always<Path::kRows>> = false;
+template <>
+inline constexpr bool kLends<always<Path::kDots>> = false;
+template <>
+inline constexpr bool kLends<always<Path::kSmall>> = false;
+
 template <Batch (*kRead)(const kp_call&), const Micro& kMicro, ChoosePath kChoose>
 kp_status run(const kp_call& call) {
   const Batch batch = kRead(call);
@@ -36,7 +46,8 @@ constexpr char kPreferSmall[] = "k * n <= 4096 and not trans_b and (n > 6 or row
 
 #define KP_PRODUCT_KERNEL_FOR(op_name, parameters, gemm, read, panel, micro, choose, run_on, ...) \
   KP_KERNEL(.op = op_name, __VA_ARGS__, .takes = parameters, .strided = true,                     \
-            .layout = &kLayout<gemm, panel>, run_on(run<read, micro, choose>))
+            .layout = &kLayout<gemm, panel>, run_on(run<read, micro, choose>),                    \
+            .tiles = kLends<choose> ? &micro : nullptr)
 
 // Declares a kernel of both matmul and gemm: its Micro, its path, one of the KP_RUN macros, and then the
 // fields of kp_kernel from `name` to `priority`.

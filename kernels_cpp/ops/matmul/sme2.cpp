@@ -16,6 +16,8 @@ KP_SME_END
 #include "ops/matmul/sme_micro.h"
 
 }  // namespace
+#else
+constexpr Micro kMany{}, kOneRow{};
 #endif
 
 KP_SME_PRODUCT_KERNELS("sme2", "sme2", 70);

@@ -50,6 +50,8 @@ constexpr DynamicMicro kDynamic =
 
 }  // namespace
 KP_TARGET_END
+#else
+constexpr NotBuilt kDynamic;
 #endif
 
 constexpr char kNeeds[] = "avx2 and fma and f16c";

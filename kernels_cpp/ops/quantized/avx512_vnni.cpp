@@ -31,6 +31,8 @@ constexpr DynamicMicro kDynamic = kDynamicMicro<matmul::kAvx512, Bytes, {.sums =
 
 }  // namespace
 KP_TARGET_END
+#else
+constexpr NotBuilt kDynamic;
 #endif
 
 KP_INT8_KERNELS(KP_RUN_ON_X86_64, "avx512_vnni", "avx512_vnni", 70);

@@ -31,6 +31,8 @@ constexpr DynamicMicro kDynamic = kDynamicMicro<matmul::kAvx2, Bytes, kSizes>;
 
 }  // namespace
 KP_TARGET_END
+#else
+constexpr NotBuilt kDynamic;
 #endif
 
 KP_INT8_KERNELS(KP_RUN_ON_X86_64, "avx_vnni", "avx_vnni and fma and f16c", 60);

@@ -22,6 +22,8 @@ constexpr DynamicMicro kDynamic = kLaneDynamicMicro<DotProduct<false>, 5>;
 
 }  // namespace
 KP_TARGET_END
+#else
+constexpr NotBuilt kDynamic;
 #endif
 
 KP_INT8_KERNELS(KP_RUN_ON_AARCH64, "dotprod", "dotprod", 40);

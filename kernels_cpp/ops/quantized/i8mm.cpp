@@ -23,6 +23,8 @@ constexpr DynamicMicro kDynamic = kLaneDynamicMicro<MatrixProduct<false>, 6>;
 
 }  // namespace
 KP_TARGET_END
+#else
+constexpr NotBuilt kDynamic;
 #endif
 
 KP_INT8_KERNELS(KP_RUN_ON_AARCH64, "i8mm", "i8mm and dotprod", 50);

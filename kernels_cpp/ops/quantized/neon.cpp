@@ -23,6 +23,8 @@ constexpr NbitsMicro kFloats{matmul::kNeon, {kLaneFloatMethod<2>, kLaneFloatMeth
 constexpr DynamicMicro kDynamic = kLaneDynamicMicro<Widening<false, 1>, 4>;
 
 }  // namespace
+#else
+constexpr NotBuilt kDynamic;
 #endif
 
 KP_INT8_KERNELS(KP_RUN_ON_AARCH64, "neon", "neon", 30);

@@ -52,6 +52,6 @@ kp_status dynamic(const kp_call& call) { return run(call, kDynamic, path_for(cal
 }  // namespace
 
 KP_NBITS_KERNEL(KP_RUN(nbits), .name = "portable", .priority = 0);
-KP_DYNAMIC_KERNEL(KP_RUN(dynamic), .name = "portable", .priority = 0);
+KP_DYNAMIC_KERNEL(KP_RUN(dynamic), &kDynamic, .name = "portable", .priority = 0);
 
 }  // namespace kp::quantized

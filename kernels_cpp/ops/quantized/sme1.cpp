@@ -18,13 +18,15 @@ KP_SME_END
 #include "ops/quantized/sme_methods.h"
 
 }  // namespace
+#else
+constexpr NotBuilt kDynamic;
 #endif
 
 constexpr char kNeeds[] = "sme and i8mm";
 
-KP_DYNAMIC_KERNEL(KP_RUN_ON_SME(run<kDynamic, Path::kBlocked>), .name = "sme1", .needs = kNeeds,
+KP_DYNAMIC_KERNEL(KP_RUN_ON_SME(run<kDynamic, Path::kBlocked>), &kDynamic, .name = "sme1", .needs = kNeeds,
                   .prefer = kPreferOuterProducts, .priority = 60);
-KP_DYNAMIC_KERNEL(KP_RUN_ON_SME(run<kDynamic, Path::kRows>), .name = "sme1_rows", .needs = kNeeds,
+KP_DYNAMIC_KERNEL(KP_RUN_ON_SME(run<kDynamic, Path::kRows>), nullptr, .name = "sme1_rows", .needs = kNeeds,
                   .prefer = kPreferOneRow, .priority = 61);
 
 }  // namespace kp::quantized

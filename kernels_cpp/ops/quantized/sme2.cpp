@@ -32,11 +32,13 @@ constexpr NbitsMethod kMethod{kStreamingMethod<nbits_tiles<1, kBits>, nbits_tile
 constexpr NbitsMicro kInt8s{matmul::kNeon, {kMethod<2>, kMethod<4>, kMethod<8>}};
 
 }  // namespace
+#else
+constexpr NotBuilt kDynamic;
 #endif
 
-KP_DYNAMIC_KERNEL(KP_RUN_ON_SME(run<kDynamic, Path::kBlocked>), .name = "sme2", .needs = "sme2",
+KP_DYNAMIC_KERNEL(KP_RUN_ON_SME(run<kDynamic, Path::kBlocked>), &kDynamic, .name = "sme2", .needs = "sme2",
                   .prefer = kPreferOuterProducts, .priority = 70);
-KP_DYNAMIC_KERNEL(KP_RUN_ON_SME(run<kDynamic, Path::kRows>), .name = "sme2_rows", .needs = "sme2",
+KP_DYNAMIC_KERNEL(KP_RUN_ON_SME(run<kDynamic, Path::kRows>), nullptr, .name = "sme2_rows", .needs = "sme2",
                   .prefer = kPreferOneRow, .priority = 71);
 KP_NBITS_KERNEL(KP_RUN_ON_SME(run<kInt8s, Path::kBlocked>), .name = "sme2", .needs = "sme2",
                 .when = "compute == 'int8'", .prefer = kPreferOuterProducts, .priority = 70);
