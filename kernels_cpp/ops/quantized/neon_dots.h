@@ -17,6 +17,7 @@ struct Half {
 
 // A vector of sums is four columns of one row.
 struct ByRows {
+  static constexpr int kRowsInVector = 1;
   static constexpr int held(int rows) { return rows; }
   KP_INLINE static Float by_column(Float columns, int) { return columns; }
   template <int Rows>
@@ -138,6 +139,7 @@ struct MatrixProduct {
   static constexpr int kStepBytes = kStep;
   static constexpr bool kArranges = true;
 
+  static constexpr int kRowsInVector = 2;
   static constexpr int held(int rows) { return rows + rows % 2; }
 
   template <int Rows>

@@ -77,6 +77,14 @@ struct LaneNbitsTile {
   // Whether the zero points can come off the weights as they are unpacked, which leaves tiles only to scale.
   KP_INLINE static bool centres(const Strip& b) { return b.symmetric() || (kBits < 8 && b.whole_zeros.data); }
 
+  // Weights of 8 bits are centred just when they are symmetric, and then no tile reads BlockTerms::minus_sum.
+  // The scale takes its place, so that the terms of a pair of rows are already what `by_row` would give.
+  static constexpr bool kRepeatsScales = kBits == 8 && AnyDot::kRowsInVector == 2;
+
+  KP_INLINE static Index blocks_in(const Block& block) {
+    return block.steps >> std::countr_zero(size_t(block.block_steps));
+  }
+
   template <int>
   static Lines<uint32_t> unpack(const Strip& b, Index panels, const Block& block) {
     const bool by_blocks = centres(b) && !b.symmetric();
@@ -98,6 +106,30 @@ struct LaneNbitsTile {
     return {static_cast<const uint32_t*>(block.workspace), steps * 4 * kPanel};
   }
 
+  // Tiles for many rows read a block's scales as kRowsInVector lines, each as `by_column` gives it, since a
+  // shuffle in the tile would take a multiplier's turn.
+  template <int Rows>
+  static void multiply_many(const Block& given) {
+    constexpr int kParts = AnyDot::kRowsInVector;
+    if constexpr (kParts == 1) return sweep<LaneNbitsTile, kBits, Rows, 1>(given);
+    Block block = given;
+    const Index count = blocks_in(block), panel_step = count * kParts * kPanel;
+    // On the stack, since the unpacked weights fill the workspace. These are at most half as large.
+    float* to = static_cast<float*>(__builtin_alloca(block.panels * panel_step * sizeof(float)));
+    block.b.scales = {to, panel_step};
+    for (Index column = 0; column < block.panels * kPanel; column += kPanel) {
+      const float* from = given.b.scales.from(0, column).data;
+      for (Index line = 0; line < count; ++line, from += kPanel, to += kParts * kPanel) {
+        KP_UNROLLED_FOR (int at = 0; at < kPanel; at += kLanes) {
+          const Float scales = Simd::load(from + at);
+          KP_UNROLLED_FOR (int part = 0; part < kParts; ++part)
+            Simd::store(to + part * kPanel + at, AnyDot::by_column(scales, part));
+        }
+      }
+    }
+    sweep<LaneNbitsTile, kBits, Rows, 1>(block);
+  }
+
   // Sums of under 2^22 start from the bits of kRounding, so that a subtraction makes them floats. On Neoverse
   // a conversion takes two turns of a pipe. A block of 256 has at most 256 * 127 * 128.
   static constexpr Index kStepsWithinRounding = 256 / kStep;
@@ -108,8 +140,9 @@ struct LaneNbitsTile {
     Reader reader = given;  // a parameter would stay in memory
     using Dot = DotFor<AnyDot, Rows, Reader>;
     constexpr int kHeld = Dot::held(Rows), kPanels = (Vectors + kPerPanel - 1) / kPerPanel;
+    constexpr int kParts = Dot::kRowsInVector, kScaleLines = Reader::kCached ? kParts : 1;
     constexpr bool kCrowded = kHeld * Vectors > 12;  // four streamed rows leave no registers for the totals
-    const Index steps = block.block_steps, count = block.steps >> std::countr_zero(size_t(steps));
+    const Index steps = block.block_steps, count = blocks_in(block);
     const Strip b = place.b;
     const char* a = block.a + place.row * block.steps * Dot::kStepBytes;
     const BlockTerms* terms = block.block_terms + place.row * count;
@@ -120,7 +153,7 @@ struct LaneNbitsTile {
     const volatile Float* start = &kStarts[small];
     Float totals[kHeld][Vectors];
     KP_FOR_TILE (r, kHeld, v, Vectors) totals[r][v] = Float{};
-    for (Index line = 0; line < count; ++line, terms += Rows, scales.advance(1)) {
+    for (Index line = 0; line < count; ++line, terms += Rows, scales.advance(kScaleLines)) {
       if constexpr (kCrowded) keep_in_memory(totals);
       Bits sums[kHeld][Vectors];
       KP_FOR_TILE (v, Vectors, r, kHeld) sums[r][v] = Bits(Float(*start));
@@ -155,14 +188,22 @@ struct LaneNbitsTile {
       }
       KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
         if (v % kPerPanel == 0) reader.at_line(scales.vector(v));
-        const Float scale = Simd::load(scales.vector(v));
+        Float parts[kParts];
+        KP_UNROLLED_FOR (int part = 0; part < kParts; ++part) {
+          parts[part] = Reader::kCached ? Simd::load(scales.vector(v, part))
+                                        : Dot::by_column(Simd::load(scales.vector(v)), part);
+        }
         KP_UNROLLED_FOR (int r = 0; r < kHeld; ++r)
-          floats[r][v] = Simd::in_order(floats[r][v] * Dot::by_column(scale, r));
+          floats[r][v] = Simd::in_order(floats[r][v] * parts[r % kParts]);
       }
-      KP_UNROLLED_FOR (int r = 0; r < kHeld; ++r) {
-        const Float scale = Dot::template by_row<Rows>(terms, r, &BlockTerms::scale);
-        KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v)
+      KP_UNROLLED_FOR (int first = 0; first < kHeld; first += kParts) {
+        const Float scale = kCentred && kRepeatsScales && first + 1 < Rows
+                                ? Float(load_bits(terms + first))
+                                : Dot::template by_row<Rows>(terms, first, &BlockTerms::scale);
+        KP_FOR_TILE (part, kParts, v, Vectors) {
+          const int r = first + part;
           totals[r][v] = Simd::in_order(Simd::multiply_add(floats[r][v], scale, totals[r][v]));
+        }
       }
     }
     Float rows[Rows][Vectors];
@@ -194,8 +235,11 @@ struct LaneNbitsTile {
   }
 
   // No tile starts from BlockTerms::start.
-  static void prepare(const Row& row, Index block_steps, bool, BlockTerms* terms) {
+  static void prepare(const Row& row, Index block_steps, bool symmetric, BlockTerms* terms) {
     quantize_blocks<int8_t, kBits, AnyDot>(row, block_steps, /*symmetric=*/false, terms);
+    if (!kRepeatsScales || !symmetric) return;
+    for (Index step = 0; step < row.steps; step += block_steps, terms += row.group_rows)
+      terms->minus_sum = terms->scale;
   }
 };
 
@@ -238,7 +282,7 @@ struct LaneDynamicTile {
 template <class Dot, int kBits, int Rows, int Vectors, class Tile = LaneNbitsTile<Dot, kBits, Vectors>>
 constexpr NbitsMethod kLaneNbitsMethod{{.element_bytes = Dot::kStepBytes / kStep,
                                         .few = kStreamingTiles<Tile, kBits, 8>,
-                                        .many = kSweepingTiles<Tile, kBits, Rows, 1>},
+                                        .many = {Tile::template multiply_many<Rows>, Rows, kPanel}},
                                        Tile::prepare};
 
 template <class Dot, int Rows, int Vectors>
