@@ -2,6 +2,7 @@
 #pragma once
 
 #include "ops/matmul/product.h"
+#include "ops/multiples.h"
 
 namespace kp::matmul {
 
@@ -28,8 +29,7 @@ struct Blocking {
 // `depth` sets the order of the sums, so nothing here may depend on the number of threads.
 Blocking choose_blocking(const Product& product, const Micro& micro, Path path);
 
-inline Index divide_up(Index value, Index divisor) { return (value + divisor - 1) / divisor; }
-inline Index round_up(Index value, Index multiple) { return divide_up(value, multiple) * multiple; }
+using kp::divide_up, kp::round_up;
 
 // The size of the fewest equal parts of about `limit` at most. If there are several, a multiple of `unit`.
 inline Index even_part(Index size, Index limit, Index unit) {
