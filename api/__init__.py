@@ -7,7 +7,18 @@ from kernelpick.hal import cpu
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernelpick._include import get_include
-    from kernelpick._ops import dynamic_quantize_matmul, gemm, matmul, matmul_nbits, quantize
+    from kernelpick._ops import (
+        dynamic_quantize_matmul,
+        gemm,
+        group_norm,
+        layer_norm,
+        matmul,
+        matmul_nbits,
+        qlinear_softmax,
+        quantize,
+        rms_norm,
+        softmax,
+    )
     from kernelpick.registry.errors import DispatchError
     from kernelpick.registry.op import define_op
     from kernelpick.registry.options import configure, options
@@ -26,12 +37,17 @@ __all__ = [
     "dynamic_quantize_matmul",
     "gemm",
     "get_include",
+    "group_norm",
     "hal",
+    "layer_norm",
     "load_plugin",
     "matmul",
     "matmul_nbits",
     "options",
+    "qlinear_softmax",
     "quantize",
+    "rms_norm",
+    "softmax",
     "trace",
     "tune",
     "verify",
@@ -45,11 +61,16 @@ _HOMES = {
     "dynamic_quantize_matmul": "_ops",
     "gemm": "_ops",
     "get_include": "_include",
+    "group_norm": "_ops",
+    "layer_norm": "_ops",
     "load_plugin": "registry.plugins",
     "matmul": "_ops",
     "matmul_nbits": "_ops",
     "options": "registry.options",
+    "qlinear_softmax": "_ops",
     "quantize": "_ops",
+    "rms_norm": "_ops",
+    "softmax": "_ops",
     "trace": "registry.tracing",
     "tune": "registry.tuning.tuner",
     "verify": "registry.verification",

@@ -19,8 +19,10 @@ ROOT = Path(__file__).parents[1]
     [
         "_ops.dynamic",
         "_ops.nbits",
+        "_ops.norms",
         "_ops.products",
         "_ops.rounding",
+        "_ops.softmaxes",
         "registry.op",
         "registry.options",
         "registry.spec",
@@ -38,7 +40,9 @@ def test_docstrings(name):
     assert (runner.failures, runner.tries > 0) == (0, True)
 
 
-@pytest.mark.parametrize("page", ["README.md", "docs/ops.md", "docs/dispatch.md", "docs/verify.md"])
+@pytest.mark.parametrize(
+    "page", ["README.md", "docs/ops.md", "docs/dispatch.md", "docs/verify.md", "docs/norms.md"]
+)
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     blocks = [

@@ -2,7 +2,20 @@
 
 from kernelpick._ops.dynamic import dynamic_quantize_matmul
 from kernelpick._ops.nbits import matmul_nbits
+from kernelpick._ops.norms import group_norm, layer_norm, rms_norm
 from kernelpick._ops.products import gemm, matmul
 from kernelpick._ops.rounding import quantize
+from kernelpick._ops.softmaxes import qlinear_softmax, softmax
 
-__all__ = ["dynamic_quantize_matmul", "gemm", "matmul", "matmul_nbits", "quantize"]
+__all__ = [
+    "dynamic_quantize_matmul",
+    "gemm",
+    "group_norm",
+    "layer_norm",
+    "matmul",
+    "matmul_nbits",
+    "qlinear_softmax",
+    "quantize",
+    "rms_norm",
+    "softmax",
+]

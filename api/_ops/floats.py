@@ -26,6 +26,11 @@ def require_float(name: str, array: Array) -> None:
         raise TypeError(f"{name} is {array.dtype}; expected float32, float16, bfloat16 or float64")
 
 
+def require_kernel_float(name: str, array: Array) -> None:
+    if name_of(array.dtype) not in KERNEL_FLOATS:
+        raise TypeError(f"{name} is {array.dtype}; expected float32, float16 or bfloat16")
+
+
 def widest(array: Array) -> Array:
     """For a reference: float64, or complex128 for complex numbers."""
     return array.astype(np.complex128 if array.dtype.kind == "c" else np.float64)

@@ -37,6 +37,41 @@ def int4_by_numpy(a: Any, b: Any, scales: Any, compute: str) -> Call:
     return partial(np.matmul, a, (integers * scales[..., None]).reshape(len(b), -1).T)
 
 
+def gained(rows: int, width: int) -> Arguments:
+    return {"x": floats(rows, width), "gamma": floats(width)}
+
+
+def grouped(x: Any) -> Arguments:
+    return {"x": x, "num_groups": 32, "gamma": floats(x.shape[1])}
+
+
+def standardized(x: Any) -> Any:
+    return (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + 1e-5)
+
+
+def group_norm_by_numpy(x: Any, num_groups: int, gamma: Any) -> Call:
+    return lambda: standardized(x.reshape(len(x), num_groups, -1)).reshape(x.shape) * gamma[:, None, None]
+
+
+def softmax_of(x: Any, axis: int = -1) -> Any:
+    powers = np.exp(x - x.max(axis, keepdims=True))
+    return powers / powers.sum(axis, keepdims=True)
+
+
+def quantized_scores(*shape: int) -> Arguments:
+    return {
+        "x": any_bytes(*shape),
+        "x_scale": 0.05,
+        "x_zero_point": 0.0,
+        "y_scale": 1e-3,
+        "y_zero_point": 0.0,
+    }
+
+
+def qlinear_softmax_by_numpy(x: Any, x_scale: float, y_scale: float, **zero_points: float) -> Call:
+    return lambda: np.rint(softmax_of(x * np.float32(x_scale)) / y_scale).clip(0, 255).astype(np.uint8)
+
+
 WORKLOADS = [
     Workload(
         op="matmul",
@@ -74,5 +109,46 @@ WORKLOADS = [
         },
         constants=("b", "scales", "compute"),
         by_numpy=int4_by_numpy,
+    ),
+    Workload(
+        op="layer_norm",
+        version=1,
+        calls={"128x384 skip": lambda: gained(128, 384) | {"skip": floats(128, 384)}},
+        constants=(),
+        by_numpy=lambda x, gamma, skip: lambda: standardized(x + skip) * gamma,
+    ),
+    Workload(
+        op="rms_norm",
+        version=1,
+        calls={"128x576": lambda: gained(128, 576)},
+        constants=(),
+        by_numpy=lambda x, gamma: lambda: x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * gamma,
+    ),
+    Workload(
+        op="group_norm",
+        version=1,
+        calls={
+            "320x32x32": lambda: grouped(floats(1, 320, 32, 32)),
+            "320x32x32 channels-last": lambda: grouped(floats(1, 32, 32, 320).transpose(0, 3, 1, 2)),
+        },
+        constants=(),
+        by_numpy=group_norm_by_numpy,
+    ),
+    Workload(
+        op="softmax",
+        version=1,
+        calls={
+            "1536x128": lambda: {"x": floats(1536, 128)},
+            "128x1536 axis 0": lambda: {"x": floats(128, 1536), "axis": 0},
+        },
+        constants=(),
+        by_numpy=lambda **arguments: partial(softmax_of, **arguments),
+    ),
+    Workload(
+        op="qlinear_softmax",
+        version=1,
+        calls={"1536x128": lambda: quantized_scores(1536, 128)},
+        constants=(),
+        by_numpy=qlinear_softmax_by_numpy,
     ),
 ]

@@ -1,0 +1,187 @@
+"""layer_norm, rms_norm and group_norm: their checks, facts and references."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from kernelpick._ops import norm_cases, norm_workloads
+from kernelpick._ops.floats import (
+    FLOAT32,
+    KERNEL_FLOATS,
+    name_of,
+    require_float,
+    require_kernel_float,
+    widest,
+)
+from kernelpick._ops.quantized import require_integer
+from kernelpick.registry.arrays import Array
+from kernelpick.registry.definition import Definition
+from kernelpick.registry.op import add_op
+from kernelpick.registry.parameters import Data, Operand, OptionalOperand
+from kernelpick.registry.spec import Spec
+
+_ROW_FACTS = ("rows", "width", "dtype")
+_GROUP_FACTS = ("batch", "channels", "groups", "pixels", "channels_last", "dtype")
+
+
+def check_layer_norm(
+    x: Operand,
+    gamma: Operand,
+    beta: OptionalOperand = None,
+    *,
+    skip: OptionalOperand = None,
+    bias: OptionalOperand = None,
+    eps: Data = 1e-5,
+) -> Spec:
+    """(s - mean(s)) / sqrt(var(s) + eps) * gamma + beta over the last axis, where s = x + skip + bias.
+
+    `gamma`, `beta` and `bias` are as long as that axis. `skip` has the shape of `x`, or of its last axes.
+
+    >>> import kernelpick as kp, numpy as np
+    >>> kp.layer_norm(np.array([[1, 3], [20, 10]], np.float32), [1.0, 2.0], eps=0)
+    array([[-1.,  2.],
+           [ 1., -2.]], dtype=float32)
+    """
+    spec = _rows_spec(x, gamma=gamma, beta=beta, bias=bias)
+    if skip is not None:
+        _take_floats(spec, "skip", skip)
+        endings = [
+            (1,) * (axis - first) + x.shape[axis:] for axis in range(x.ndim) for first in range(axis + 1)
+        ]
+        if skip.shape not in endings:
+            raise ValueError(f"skip has the shape {skip.shape}; expected x's, {x.shape}, or its last axes")
+    return spec
+
+
+def check_rms_norm(x: Operand, gamma: Operand, *, eps: Data = 1e-5) -> Spec:
+    """x / sqrt(mean(x * x) + eps) * gamma over the last axis, which `gamma` is as long as.
+
+    >>> import kernelpick as kp, numpy as np
+    >>> kp.rms_norm(np.array([1, -7], np.float32), [5.0, 10.0], eps=0)
+    array([  1., -14.], dtype=float32)
+    """
+    return _rows_spec(x, gamma=gamma)
+
+
+def check_group_norm(
+    x: Operand, num_groups: int, gamma: Operand, beta: OptionalOperand = None, *, eps: Data = 1e-5
+) -> Spec:
+    """Standardises each of `num_groups` runs of channels in each sample, and applies `gamma` and `beta`.
+
+    `x` is [N, C, ...]. `gamma` and `beta` are both [C], or both [num_groups]. An `x` whose memory is
+    channels-last gives a channels-last result.
+
+    >>> import kernelpick as kp, numpy as np
+    >>> kp.group_norm(np.array([[1, 3, 20, 10]], np.float32), 2, [1.0, 5.0], eps=0)
+    array([[-1.,  1.,  5., -5.]], dtype=float32)
+    """
+    require_kernel_float("x", x)
+    if x.ndim < 2:
+        raise ValueError(f"x has the shape {x.shape}; expected [N, C, ...]")
+    batch, channels = x.shape[:2]
+    groups = require_integer("num_groups", num_groups)
+    if not 0 < groups < 2**63 or channels % groups:
+        raise ValueError(f"num_groups must be a positive divisor of x's {channels} channels, not {groups}")
+    if gamma.shape not in ((channels,), (groups,)):
+        raise ValueError(
+            f"gamma has the shape {gamma.shape}; expected {(channels,)}, or {(groups,)} for the groups"
+        )
+    channels_last = not x.flags.c_contiguous and _is_channels_last(x)
+    sizes = {"batch": batch, "channels": channels, "groups": groups, "pixels": prod(x.shape[2:])}
+    spec = Spec(x.shape, x.dtype, **sizes, channels_last=channels_last, dtype=name_of(x.dtype))
+    spec._channels_last = channels_last
+    _take_vectors(spec, len(gamma), gamma=gamma, beta=beta)
+    return spec
+
+
+def _is_channels_last(x: Array) -> bool:
+    return x.transpose(0, *range(2, x.ndim), 1).flags.c_contiguous
+
+
+def _rows_spec(x: Array, **vectors: Array | None) -> Spec:
+    require_kernel_float("x", x)
+    if not x.ndim:
+        raise ValueError("x must have at least 1 dimension, but is a scalar")
+    spec = Spec(x.shape, x.dtype, rows=prod(x.shape[:-1]), width=x.shape[-1], dtype=name_of(x.dtype))
+    _take_vectors(spec, x.shape[-1], **vectors)
+    return spec
+
+
+def _take_vectors(spec: Spec, length: int, **vectors: Array | None) -> None:
+    for name, vector in vectors.items():
+        if vector is not None:
+            _take_floats(spec, name, vector)
+            if vector.shape != (length,):
+                raise ValueError(f"{name} has the shape {vector.shape}; expected {(length,)}")
+
+
+def _take_floats(spec: Spec, name: str, array: Array) -> None:
+    """The kernels widen half precision themselves, far faster than NumPy does."""
+    require_float(name, array)
+    if name_of(array.dtype) not in KERNEL_FLOATS:
+        spec._casts[name] = FLOAT32
+
+
+def _or_zero(array: Array | None) -> Any:
+    return 0.0 if array is None else widest(array)
+
+
+def _over_root_mean_square(x: Array, eps: float) -> Array:
+    with np.errstate(all="ignore"):
+        return np.asarray(x / np.sqrt((x * x).sum(-1, keepdims=True) / x.shape[-1] + eps))
+
+
+def _standardized(x: Array, eps: float) -> Array:
+    with np.errstate(all="ignore"):
+        return _over_root_mean_square(x - x.sum(-1, keepdims=True) / x.shape[-1], eps)
+
+
+def layer_norm_reference(
+    x: Array, gamma: Array, beta: Array | None, *, skip: Array | None, bias: Array | None, eps: float
+) -> Array:
+    total = widest(x) + _or_zero(skip) + _or_zero(bias)
+    return np.asarray(_standardized(total, eps) * widest(gamma) + _or_zero(beta))
+
+
+def rms_norm_reference(x: Array, gamma: Array, *, eps: float) -> Array:
+    return np.asarray(_over_root_mean_square(widest(x), eps) * widest(gamma))
+
+
+def group_norm_reference(x: Array, num_groups: int, gamma: Array, beta: Array | None, *, eps: float) -> Array:
+    if not x.size:
+        return widest(x)
+    y = _standardized(widest(x).reshape(len(x), num_groups, -1), eps).reshape(len(x), len(gamma), -1)
+    return np.asarray(y * widest(gamma)[:, None] + np.reshape(_or_zero(beta), (-1, 1))).reshape(x.shape)
+
+
+layer_norm = add_op(
+    Definition(
+        "layer_norm",
+        check_layer_norm,
+        _ROW_FACTS,
+        layer_norm_reference,
+        norm_cases.layer_norm_cases,
+        workloads=norm_workloads.layer_norm_workloads,
+    )
+)
+rms_norm = add_op(
+    Definition(
+        "rms_norm",
+        check_rms_norm,
+        _ROW_FACTS,
+        rms_norm_reference,
+        norm_cases.rms_norm_cases,
+        workloads=norm_workloads.rms_norm_workloads,
+    )
+)
+group_norm = add_op(
+    Definition(
+        "group_norm",
+        check_group_norm,
+        _GROUP_FACTS,
+        group_norm_reference,
+        norm_cases.group_norm_cases,
+        workloads=norm_workloads.group_norm_workloads,
+    )
+)

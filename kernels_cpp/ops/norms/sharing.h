@@ -1,0 +1,79 @@
+// How work is cut up and shared among threads. No cut that affects a sum depends on their number.
+#pragma once
+
+#include <algorithm>
+
+#include "ops/multiples.h"
+#include "ops/norms/stage.h"
+
+namespace kp::norms {
+
+// Elements that pay for one more thread.
+constexpr Index kElementsPerThread = 1 << 15;
+
+// Elements that stay in the L1 cache from one pass to the next.
+constexpr Index kBlockSize = 4096;
+
+// A longer row is cut up, which bounds the scratch memory and lets threads share it.
+constexpr Index kLongestRow = 1 << 16;
+
+inline Index rows_per_block(Index width) { return std::clamp<Index>(kBlockSize / width, 1, kMostRows); }
+
+// A long row is cut into pieces of kBlockSize elements.
+inline Region piece_of(Index start, Index size, Index piece) {
+  const Index width = std::min(kBlockSize, size - piece * kBlockSize);
+  return {start + piece * kBlockSize, 1, width, width};
+}
+
+// Refers to a callable, so that what takes one is compiled once.
+template <class... Arguments>
+class Callback {
+ public:
+  template <class Function>
+  Callback(const Function& function)
+      : function_(&function), call_([](const void* opaque, Arguments... values) {
+          (*static_cast<const Function*>(opaque))(values...);
+        }) {}
+  void operator()(Arguments... values) const { call_(function_, values...); }
+
+ private:
+  const void* function_;
+  void (*call_)(const void*, Arguments...);
+};
+
+// Runs task(first, end) over ranges of `count` items, of `size` elements each.
+void share_ranges(Index count, Index size, int threads, Callback<Index, Index> task);
+
+// Runs task(item, threads) for items that can use threads themselves, as they do if they are few and large.
+void share_items(Index count, Index size, int threads, Callback<Index, int> task);
+
+// The blocks of a region whose columns are each reduced to a number. Narrow rows that lie on end are folded,
+// several into one, so that they fill whole vectors: column i of a block is column i % region.width.
+class Blocks {
+ public:
+  explicit Blocks(const Region& region);
+
+  Index count() const { return divide_up(folded_.rows, height_) + (rest_ > 0); }
+  Index width() const { return folded_.width; }
+  Index size() const { return height_ * width(); }
+  // For a stage: whole tiles of rows that stay in the L1 cache.
+  Index capacity() const { return round_up(rows_per_block(width()), kTileRows) * width(); }
+  Region operator[](Index index) const;
+
+ private:
+  Region folded_;
+  Index height_, rest_;  // the rest is the elements after the last whole folded row
+};
+
+enum class Reduction { kSum, kMaximum };
+
+// Reduces `width` numbers over `count` items, of `size` elements each, into `totals`.
+// add(item, totals) adds one item to some totals, or raises them.
+void reduce(Reduction reduction, Index count, Index size, int threads, Index width, double* totals,
+            Callback<Index, double*> add);
+
+inline void add_to(double* totals, const float* sums, Index count) {
+  for (Index i = 0; i < count; ++i) totals[i] += sums[i];
+}
+
+}  // namespace kp::norms
