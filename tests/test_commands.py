@@ -34,6 +34,7 @@ def test_kernels(run):
         ("matmul 1x576 576x1536", {"m": 1, "k": 576, "n": 1536, "dtype": "float32", "prepacked": False}),
         ("matmul 1000000X1000000X1000000", {"k": 1000000}),
         ("matmul 2x3 --prepack 3x4 bias=4", {"prepacked": True}),
+        ("group_norm 1x6x5 3 6", {"groups": 3, "pixels": 5}),
         ("matmul 2x3x4:bf16", {"m": 2, "k": 3, "n": 4, "dtype": "bfloat16"}),
         (
             "matmul 5x2x8 3x8.T:float16 bias=3 activation=gelu",

@@ -58,6 +58,8 @@ def _means_array(parameter: Parameter, text: str) -> bool:
     """A user's op does not say which parameters are arrays. A bare number is one only if it is required."""
     if parameter.role is not Role.ANY:
         return parameter.role is Role.ARRAY
+    if parameter.formal.annotation is int:
+        return False
     return bool(re.fullmatch(r"\d+([xX]\d+)*(\.T|:\w+)*", text)) and not (
         text.isdecimal() and parameter.optional
     )
