@@ -33,16 +33,27 @@ class Twin {
 
   void copy(bool back) {
     const Index size = bytes_of(value_.dtype);
-    for (Index index = 0, count = element_count(value_); index < count; ++index) {
-      char *there = data<char>(original_), *here = bytes_.data() + index * size;
-      Index rest = index;
-      for (int axis = value_.ndim - 1; axis >= 0; rest /= value_.shape[axis--])
-        there += rest % value_.shape[axis] * original_.strides[axis];
-      std::memcpy(back ? there : here, back ? here : there, size);
-    }
+    (this->*(size == 1   ? &Twin::copy_as<1>
+             : size == 2 ? &Twin::copy_as<2>
+             : size == 4 ? &Twin::copy_as<4>
+                         : &Twin::copy_as<8>))(back);
   }
 
  private:
+  template <Index kSize>
+  void copy_as(bool back) {
+    const int last = value_.ndim - 1;
+    const Index width = value_.shape[last], step = original_.strides[last];
+    for (Index row = 0, count = element_count(value_); row * width < count; ++row) {
+      char *there = data<char>(original_), *here = bytes_.data() + row * width * kSize;
+      Index rest = row;
+      for (int axis = last - 1; axis >= 0; rest /= value_.shape[axis--])
+        there += rest % value_.shape[axis] * original_.strides[axis];
+      for (Index column = 0; column < width; ++column, there += step, here += kSize)
+        std::memcpy(back ? there : here, back ? here : there, kSize);
+    }
+  }
+
   const kp_value original_;
   kp_value value_;
   Index strides_[3];
