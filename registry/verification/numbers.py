@@ -35,6 +35,12 @@ def fits(expected: Array, dtype: Dtype) -> bool:
     return dtype.kind == "b" or (exact and bool((expected.astype(dtype) == expected).all()))
 
 
+def underflows(expected: Array, dtype: Dtype) -> bool:
+    """Whether even the largest value is subnormal while it is summed, which is in float32 at least."""
+    limits = float_limits(dtype)
+    return bool(limits) and 0 < largest(expected) < min(float(limits.tiny), float(np.finfo(np.float32).tiny))
+
+
 def error_bound(dtype: Dtype, scale: float, tolerance: float = 0) -> float:
     if not (limits := float_limits(dtype)):
         return tolerance

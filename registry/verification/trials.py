@@ -14,7 +14,7 @@ from kernelpick.registry.op import Op
 from kernelpick.registry.selection import Machine, Request, Selection, select
 from kernelpick.registry.spec import Spec
 from kernelpick.registry.verification.cases import read_cases
-from kernelpick.registry.verification.numbers import error_bound, fits, float_limits, largest
+from kernelpick.registry.verification.numbers import error_bound, fits, float_limits, largest, underflows
 from kernelpick.registry.verification.variants import Arrays, Variant, Weights, variants
 
 # How many of the cases that a kernel takes are run in a variant that is not for every case.
@@ -69,14 +69,15 @@ class Trial:
 
     @cached_property
     def is_fair(self) -> bool:
-        """Values that we made up may be outside the op's domain, or overflow its result."""
+        """Values that we made up may be outside the op's domain, or out of its result's range."""
         try:
             expected = self.expected
         except ValueError:
             if self.variant.new_values:
                 return False
             raise
-        return not self.variant.new_values or fits(expected, self.spec.dtype)
+        dtype = self.spec.dtype
+        return not self.variant.new_values or (fits(expected, dtype) and not underflows(expected, dtype))
 
     @cached_property
     def _request(self) -> Request:
