@@ -11,7 +11,7 @@ from kernelpick.registry.arrays import Array
 _erfc = np.vectorize(math.erfc, otypes=[np.float64])
 
 
-def _sigmoid(y: Array) -> Any:
+def sigmoid(y: Array) -> Any:
     return np.exp(np.minimum(y, 0)) / (1 + np.exp(-np.abs(y)))
 
 
@@ -21,7 +21,7 @@ FORMULAS: dict[str | None, Callable[[Array], Any]] = {
     "relu6": lambda y: np.clip(y, 0, 6),
     "gelu": lambda y: y * _erfc(-y / math.sqrt(2)) / 2,
     "gelu_tanh": lambda y: y * (1 + np.tanh(math.sqrt(2 / math.pi) * (y + 0.044715 * y**3))) / 2,
-    "silu": lambda y: y * _sigmoid(y),
+    "silu": lambda y: y * sigmoid(y),
 }
 KEEP_INTEGERS = (None, "relu", "relu6")
 

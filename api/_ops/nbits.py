@@ -6,7 +6,14 @@ import numpy as np
 
 from kernelpick._ops.floats import FLOAT32, KERNEL_FLOATS, is_float, name_of, require_float
 from kernelpick._ops.product_formulas import matmul_reference
-from kernelpick._ops.quantized import FACTS, check_blocks, depth_of, product_spec, require_integer
+from kernelpick._ops.quantized import (
+    FACTS,
+    check_blocks,
+    check_compute,
+    depth_of,
+    product_spec,
+    require_integer,
+)
 from kernelpick._ops.quantized_cases import nbits_cases
 from kernelpick._ops.quantized_workloads import nbits_workloads
 from kernelpick.registry.arrays import Array, stand_in
@@ -43,9 +50,7 @@ def check(
     depth, (bits, block_size) = depth_of(a, KERNEL_FLOATS), check_blocks(bits, block_size)
     if k is not None and require_integer("k", k) != depth:
         raise ValueError(f"a has the shape {a.shape}; expected its last size to be k={k}")
-    if not (isinstance(compute, str) and compute in ("float", "int8")):
-        kind = ValueError if isinstance(compute, str) else TypeError
-        raise kind(f"compute must be 'float' or 'int8', not {compute!r}")
+    check_compute(compute)
     if b.dtype != np.uint8:
         raise TypeError(f"b is {b.dtype}; expected uint8")
     blocks, block_bytes = -(-depth // block_size), block_size * bits // 8
@@ -100,13 +105,13 @@ def _known_facts(
     return {name: facts[name] for name in ("n", "b_dtype", "bits", "block_size", "compute")}
 
 
-def _fields(packed: Array, bits: int) -> Array:
+def fields_of(packed: Array, bits: int) -> Array:
     shifts = np.arange(0, 8, bits, dtype=np.uint8)
     fields = (packed[..., None] >> shifts) & np.uint8(2**bits - 1)
     return fields.reshape(*packed.shape[:-1], packed.shape[-1] * len(shifts)).astype(np.float64)
 
 
-def _rounded_to_int8(a: Array, blocks: int, block_size: int) -> Array:
+def rounded_to_int8(a: Array, blocks: int, block_size: int) -> Array:
     padded = np.zeros((*a.shape[:-1], blocks * block_size), np.float32)
     padded[..., : a.shape[-1]] = a
     grouped = padded.reshape(*a.shape[:-1], blocks, block_size)
@@ -123,12 +128,12 @@ def reference(a: Array, b: Array, scales: Array, zero_points: Array | None, **ke
     if zero_points is None:
         zeros = np.full((n, blocks), 2.0 ** (bits - 1))
     elif zero_points.dtype == np.uint8:
-        zeros = _fields(zero_points.reshape(n, -(-blocks * bits // 8)), bits)[:, :blocks]
+        zeros = fields_of(zero_points.reshape(n, -(-blocks * bits // 8)), bits)[:, :blocks]
     else:
         zeros = zero_points.astype(np.float64).reshape(n, blocks)
         zeros = np.where(np.isinf(zeros), np.nan, zeros)  # it leaves its block no values
-    w = (_fields(b, bits) - zeros[..., None]) * scales.astype(np.float64).reshape(n, blocks, 1)
-    x = _rounded_to_int8(a, blocks, block_size) if keywords["compute"] == "int8" else a
+    w = (fields_of(b, bits) - zeros[..., None]) * scales.astype(np.float64).reshape(n, blocks, 1)
+    x = rounded_to_int8(a, blocks, block_size) if keywords["compute"] == "int8" else a
     w = w.reshape(n, blocks * block_size)[:, : a.shape[-1]]
     return matmul_reference(x, w.T, bias=keywords["bias"], activation=keywords["activation"])
 

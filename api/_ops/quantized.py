@@ -36,6 +36,12 @@ def check_blocks(bits: Any, block_size: Any) -> tuple[int, int]:
     return int(bits), int(block_size)
 
 
+def check_compute(compute: object) -> None:
+    if not (isinstance(compute, str) and compute in ("float", "int8")):
+        kind = ValueError if isinstance(compute, str) else TypeError
+        raise kind(f"compute must be 'float' or 'int8', not {compute!r}")
+
+
 def depth_of(a: Array, types: tuple[str, ...]) -> int:
     if name_of(a.dtype) not in types:
         expected = " or ".join(filter(None, [", ".join(types[:-1]), types[-1]]))

@@ -20,7 +20,7 @@ _COLUMNS = (15, 16, 17, 31, 33, 47, 48, 49, 63, 64, 65, 97, 129, 145)
 _LARGE = [(1, 8300, 70), (3, 80, 4200), (9, 2100, 100), (270, 130, 50)]
 
 
-class _Maker(Maker):
+class QuantizedMaker(Maker):
     def bytes(self, shape: tuple[int, ...], dtype: str = "uint8") -> Array:
         return self._random.integers(0, 256, shape, np.uint8).view(dtype)
 
@@ -63,7 +63,7 @@ class _Maker(Maker):
 
 
 def nbits_cases(random: np.random.Generator) -> Iterator[Call]:
-    make = _Maker(random)
+    make = QuantizedMaker(random)
     kinds = cycle(["none", "packed", "none", "float", "packed"])
     for compute in ("float", "int8"):
         # With nothing else set, which is all that many kernels take.
@@ -85,7 +85,7 @@ def nbits_cases(random: np.random.Generator) -> Iterator[Call]:
 
 
 def dynamic_cases(random: np.random.Generator) -> Iterator[Call]:
-    make, types = _Maker(random), cycle(["int8", "uint8", "int8"])
+    make, types = QuantizedMaker(random), cycle(["int8", "uint8", "int8"])
     for shape in [(1, 64, 64), (4, 16, 16), (48, 128, 192), *[make.shape(m=m, n=33) for m in _ROWS], *EMPTY]:
         yield make.dynamic(shape, next(types), zeros=False)
     for m, n in [*zip(cycle(_ROWS), _COLUMNS), *product(_ROWS[:6], [145])]:
