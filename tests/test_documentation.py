@@ -18,9 +18,11 @@ ROOT = Path(__file__).parents[1]
     "name",
     [
         "_ops.dynamic",
+        "_ops.experts",
         "_ops.nbits",
         "_ops.norms",
         "_ops.products",
+        "_ops.quantized_experts",
         "_ops.rounding",
         "_ops.softmaxes",
         "registry.op",
@@ -41,7 +43,8 @@ def test_docstrings(name):
 
 
 @pytest.mark.parametrize(
-    "page", ["README.md", "docs/ops.md", "docs/dispatch.md", "docs/verify.md", "docs/norms.md"]
+    "page",
+    ["README.md", "docs/ops.md", "docs/dispatch.md", "docs/verify.md", "docs/norms.md", "docs/experts.md"],
 )
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

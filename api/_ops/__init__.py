@@ -1,9 +1,11 @@
 """The built-in ops."""
 
 from kernelpick._ops.dynamic import dynamic_quantize_matmul
+from kernelpick._ops.experts import moe
 from kernelpick._ops.nbits import matmul_nbits
 from kernelpick._ops.norms import group_norm, layer_norm, rms_norm
 from kernelpick._ops.products import gemm, matmul
+from kernelpick._ops.quantized_experts import qmoe
 from kernelpick._ops.rounding import quantize
 from kernelpick._ops.softmaxes import qlinear_softmax, softmax
 
@@ -14,7 +16,9 @@ __all__ = [
     "layer_norm",
     "matmul",
     "matmul_nbits",
+    "moe",
     "qlinear_softmax",
+    "qmoe",
     "quantize",
     "rms_norm",
     "softmax",

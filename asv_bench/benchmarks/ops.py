@@ -32,9 +32,43 @@ def int4(m: int, k: int, n: int, compute: str) -> Arguments:
     }
 
 
-def int4_by_numpy(a: Any, b: Any, scales: Any, compute: str) -> Call:
+def from_int4(b: Any, scales: Any) -> Any:
     integers = np.stack([b & 15, b >> 4], -1).reshape(*scales.shape, 32).astype(np.float32) - 8
-    return partial(np.matmul, a, (integers * scales[..., None]).reshape(len(b), -1).T)
+    return (integers * scales[..., None]).reshape(*scales.shape[:-1], -1)
+
+
+def int4_by_numpy(a: Any, b: Any, scales: Any, compute: str) -> Call:
+    return partial(np.matmul, a, from_int4(b, scales).T)
+
+
+def experts(tokens: int, quantized: bool) -> Arguments:
+    """Two for each token, out of 8 that take 512 values through 256."""
+    call = {"x": floats(tokens, 512), "router_logits": floats(tokens, 8), "top_k": 2}
+    for number, k in [(1, 512), (2, 256)]:
+        call[f"w{number}"] = any_bytes(8, 512, k // 2) if quantized else floats(8, 512, k)
+        if quantized:
+            call |= {f"scales{number}": floats(8, 512, k // 32) / 8, "block_size": 32, "compute": "int8"}
+    return call
+
+
+def experts_by_numpy(x: Any, router_logits: Any, w1: Any, w2: Any, top_k: int) -> Call:
+    def call() -> Any:
+        chosen, result = np.argsort(router_logits)[:, -top_k:], np.zeros_like(x)
+        weights = np.exp(np.take_along_axis(router_logits, chosen, 1))
+        weights /= weights.sum(1, keepdims=True)
+        for expert in np.unique(chosen):
+            rows, ranks = np.nonzero(chosen == expert)
+            h = x[rows] @ w1[expert].T
+            activated = h[:, 0::2] / (1 + np.exp(-h[:, 0::2])) * h[:, 1::2]
+            result[rows] += weights[rows, ranks, None] * (activated @ w2[expert].T)
+        return result
+
+    return call
+
+
+def int4_experts_by_numpy(x: Any, router_logits: Any, top_k: int, **constants: Any) -> Call:
+    w1, w2 = (from_int4(constants[f"w{number}"], constants[f"scales{number}"]) for number in (1, 2))
+    return experts_by_numpy(x, router_logits, w1, w2, top_k)
 
 
 def gained(rows: int, width: int) -> Arguments:
@@ -150,5 +184,19 @@ WORKLOADS = [
         calls={"1536x128": lambda: quantized_scores(1536, 128)},
         constants=(),
         by_numpy=qlinear_softmax_by_numpy,
+    ),
+    Workload(
+        op="moe",
+        version=1,
+        calls={f"{tokens}x512x256": partial(experts, tokens, quantized=False) for tokens in (1, 32)},
+        constants=("w1", "w2"),
+        by_numpy=experts_by_numpy,
+    ),
+    Workload(
+        op="qmoe",
+        version=1,
+        calls={f"{tokens}x512x256": partial(experts, tokens, quantized=True) for tokens in (1, 32)},
+        constants=("w1", "scales1", "w2", "scales2", "block_size", "compute"),
+        by_numpy=int4_experts_by_numpy,
     ),
 ]
