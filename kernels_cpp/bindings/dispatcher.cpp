@@ -71,12 +71,25 @@ bool add_to_key(Key& key, const Parameter& parameter, PyObject* value) {
   return ready && key.add(value);
 }
 
+// What Parameter.convert makes of the usual numbers, without the cost of calling it. Null for the others.
+py::object plain_float(PyObject* value) {
+  const bool usual = PyLong_CheckExact(value) || PyArray_IsScalar(value, Float) ||
+                     PyArray_IsScalar(value, Double) || PyArray_IsScalar(value, UByte) ||
+                     PyArray_IsScalar(value, Byte);
+  if (!usual) return {};
+  const double real = PyFloat_AsDouble(value);
+  if (real == -1 && PyErr_Occurred()) return PyErr_Clear(), py::object();
+  return py::float_(real);
+}
+
 // Converts the values in place, and describes them in `key`.
 void normalise(PyObject* self, const Signature& signature, Values& values, Key& key) {
   for (size_t slot = 0; slot < values.size(); ++slot) {
     const Parameter& parameter = signature.parameters()[slot];
     if (parameter.fixed() || add_to_key(key, parameter, values[slot])) continue;
-    values.set(slot, call_python(py::handle(self).attr("_convert"), slot, py::handle(values[slot])));
+    const py::object real = parameter.role == Role::kData ? plain_float(values[slot]) : py::object();
+    values.set(slot,
+               real ? real : call_python(py::handle(self).attr("_convert"), slot, py::handle(values[slot])));
     if (!add_to_key(key, parameter, values[slot])) key.spoil();
   }
 }
