@@ -8,6 +8,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from kernelpick._include import get_include
     from kernelpick._ops import (
+        conv2d,
         dynamic_quantize_matmul,
         gemm,
         group_norm,
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
         matmul,
         matmul_nbits,
         moe,
+        qlinear_conv2d,
         qlinear_softmax,
         qmoe,
         quantize,
@@ -34,6 +36,7 @@ __all__ = [
     "DispatchError",
     "Spec",
     "configure",
+    "conv2d",
     "cpu",
     "define_op",
     "dynamic_quantize_matmul",
@@ -47,6 +50,7 @@ __all__ = [
     "matmul_nbits",
     "moe",
     "options",
+    "qlinear_conv2d",
     "qlinear_softmax",
     "qmoe",
     "quantize",
@@ -61,6 +65,7 @@ _HOMES = {
     "DispatchError": "registry.errors",
     "Spec": "registry.spec",
     "configure": "registry.options",
+    "conv2d": "_ops",
     "define_op": "registry.op",
     "dynamic_quantize_matmul": "_ops",
     "gemm": "_ops",
@@ -72,6 +77,7 @@ _HOMES = {
     "matmul_nbits": "_ops",
     "moe": "_ops",
     "options": "registry.options",
+    "qlinear_conv2d": "_ops",
     "qlinear_softmax": "_ops",
     "qmoe": "_ops",
     "quantize": "_ops",

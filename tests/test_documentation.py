@@ -17,11 +17,13 @@ ROOT = Path(__file__).parents[1]
 @pytest.mark.parametrize(
     "name",
     [
+        "_ops.conv",
         "_ops.dynamic",
         "_ops.experts",
         "_ops.nbits",
         "_ops.norms",
         "_ops.products",
+        "_ops.qlinear_conv",
         "_ops.quantized_experts",
         "_ops.rounding",
         "_ops.softmaxes",
@@ -44,7 +46,10 @@ def test_docstrings(name):
 
 @pytest.mark.parametrize(
     "page",
-    ["README.md", "docs/ops.md", "docs/dispatch.md", "docs/verify.md", "docs/norms.md", "docs/experts.md"],
+    [
+        "README.md",
+        *[f"docs/{name}.md" for name in ("ops", "convolution", "experts", "norms", "dispatch", "verify")],
+    ],
 )
 def test_pages(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -106,6 +106,42 @@ def qlinear_softmax_by_numpy(x: Any, x_scale: float, y_scale: float, **zero_poin
     return lambda: np.rint(softmax_of(x * np.float32(x_scale)) / y_scale).clip(0, 255).astype(np.uint8)
 
 
+def convolution(channels: int, size: int, window: int, groups: int = 1) -> Arguments:
+    x = floats(1, size, size, channels).transpose(0, 3, 1, 2)
+    return {
+        "x": x,
+        "w": floats(channels, channels // groups, window, window),
+        "padding": window // 2,
+        "groups": groups,
+    }
+
+
+def int8_convolution(*layer: int) -> Arguments:
+    call = convolution(*layer)
+    x, w = (np.rint(call["x"] * 30) + 128).clip(0, 255), np.rint(call["w"] * 30).clip(-127, 127)
+    scales = {"x_scale": 1.0, "w_scale": 1.0, "y_scale": 30.0 * w[0].size ** 0.5}
+    points = {"x_zero_point": 128, "w_zero_point": 0, "y_zero_point": 128}
+    return call | {"x": x.astype(np.uint8), "w": w.astype(np.int8)} | scales | points
+
+
+def convolution_by_numpy(x: Any, w: Any, padding: int, groups: int, **quantized: Any) -> Call:
+    """In float32, through a copy of the windows."""
+    columns = w.astype(np.float32).reshape(groups, len(w) // groups, -1)
+
+    def call() -> Any:
+        padded = np.pad(x[0].astype(np.float32), [(0, 0), (padding, padding), (padding, padding)])
+        windows = np.lib.stride_tricks.sliding_window_view(padded, w.shape[2:], (1, 2))
+        return columns @ windows.transpose(0, 3, 4, 1, 2).reshape(groups, columns.shape[2], -1)
+
+    return call
+
+
+LAYERS = {
+    "64x28x28 3x3": (64, 28, 3),
+    "256x14x14 1x1": (256, 14, 1),
+    "128x28x28 depthwise": (128, 28, 3, 128),
+}
+
 WORKLOADS = [
     Workload(
         op="matmul",
@@ -198,5 +234,19 @@ WORKLOADS = [
         calls={f"{tokens}x512x256": partial(experts, tokens, quantized=True) for tokens in (1, 32)},
         constants=("w1", "scales1", "w2", "scales2", "block_size", "compute"),
         by_numpy=int4_experts_by_numpy,
+    ),
+    Workload(
+        op="conv2d",
+        version=1,
+        calls={name: partial(convolution, *layer) for name, layer in LAYERS.items()},
+        constants=("w", "groups"),
+        by_numpy=convolution_by_numpy,
+    ),
+    Workload(
+        op="qlinear_conv2d",
+        version=1,
+        calls={name: partial(int8_convolution, *layer) for name, layer in LAYERS.items()},
+        constants=("w", "groups"),
+        by_numpy=convolution_by_numpy,
     ),
 ]

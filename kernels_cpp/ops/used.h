@@ -51,6 +51,7 @@ class Used {
 
   // Their layout, for a layout's own call, for prepacked weights, and with tiles. The size is a multiple
   // of 64.
+  const kp_layout& layout() const { return *chain_[0]->layout; }
   size_t packed_bytes(std::span<const kp_value> constants) const;
   void pack(std::span<const kp_value> constants, void* packed, int threads) const;
   void unpack(std::span<const kp_value> constants, const void* packed, int threads) const;

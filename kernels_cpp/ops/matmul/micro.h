@@ -33,6 +33,13 @@ struct Panels {
   Index row_step, panel_step;
 };
 
+// An `a` that is reached through a table: row r is made of `count` segments, and segment s of it starts at
+// table[s * step + r] + offset.
+struct Segments {
+  const float* const* table;
+  Index step, count, offset;
+};
+
 // c = alpha * a @ b + addend, over `rows` by `columns` by `depth`.
 struct Block {
   Index rows, columns, depth;
@@ -44,9 +51,10 @@ struct Block {
   const float* addend;  // null, a row with a step of 0, or `c` itself
   Index addend_step;
   float alpha;
-  bool by_panels;    // go down each panel in turn, rather than along each strip of rows
-  float* workspace;  // for `stream`: as large as `c`, with its rows filled up to whole vectors
-  Region next;       // what to prefetch meanwhile
+  bool by_panels;     // go down each panel in turn, rather than along each strip of rows
+  float* workspace;   // for `stream`: as large as `c`, with its rows filled up to whole vectors
+  Region next;        // what to prefetch meanwhile
+  Segments segments;  // for `indirect`, in place of `a`; `depth` is then that of each
 };
 
 // Float32 rows of `a`, and where they go as panels: as `b` would be, if it were their transpose.
@@ -55,6 +63,7 @@ struct Arrangement {
   Index a_step, rows, depth;
   float* to;
   Index panel_step;
+  Segments segments;  // if there is a table, it stands for `a`, as in Block
 };
 
 // The rows that `stream` and `dots` serve in one pass over `b`.
@@ -70,7 +79,10 @@ struct Micro {
   void (*stream)(const Block&);  // for a row-major `b`, and at most kFewRows rows
   void (*dots)(const Block&);    // `b` is row-major, and holds a column of the product in each row
 
-  // Copies to float32, and fills with zeros up to the next multiple of `lanes` columns.
+  void (*indirect)(const Block&);  // `tiles` for segments and a float32 `b`, unless there is `arrange`
+
+  // Copies to float32, and fills with zeros up to the next multiple of `lanes` columns. Rows of less than a
+  // vector are written in order, so they may lie closer together than that.
   void (*widen)(const Matrix& from, Index rows, Index columns, const Panels& to);
 
   // Applies the activation to float32 rows, and rounds them to `to`, which may be the same rows.

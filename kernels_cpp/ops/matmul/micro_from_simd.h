@@ -28,4 +28,4 @@ void finish(const Matrix& from, Index rows, Index columns, Activation activation
 
 #undef KP_FOR_TYPE
 
-constexpr Micro kMicro{kLanes, kRows, kPanel, tiles, stream, dots, widen, finish};
+constexpr Micro kMicro{kLanes, kRows, kPanel, tiles, stream, dots, tiles_as<float, true>, widen, finish};

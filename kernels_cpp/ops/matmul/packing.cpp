@@ -1,5 +1,7 @@
 #include "ops/matmul/packing.h"
 
+#include <cstdlib>
+
 namespace kp::matmul {
 namespace {
 
@@ -30,6 +32,11 @@ Index start_of(const kp_value& b, Index index) {
 }
 
 }  // namespace
+
+Index panel_of(const kp_layout& layout) {
+  if (layout.bytes != packed_bytes) throw std::invalid_argument("expected one of matmul's own layouts");
+  return std::atoi(layout.name + std::strlen("panels"));
+}
 
 size_t packed_bytes(const kp_call* call) {
   const kp_value& b = argument(*call, kB);

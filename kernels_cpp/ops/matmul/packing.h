@@ -23,6 +23,9 @@ kp_status move_weights(const kp_call& call) {
 template <Index kPanel>
 constexpr char kLayoutName[] = {'p', 'a', 'n', 'e', 'l', 's', '0' + kPanel / 10, '0' + kPanel % 10, '\0'};
 
+// The width of a layout's panels. Throws if it is none of these.
+Index panel_of(const kp_layout& layout);
+
 template <bool kGemm, Index kPanel>
 constexpr kp_layout kLayout{sizeof(kp_layout), kLayoutName<kPanel>, packed_bytes,
                             entry<move_weights<kGemm, kPanel, Direction::kPack>>,

@@ -46,16 +46,24 @@ KP_STREAMING_INLINE void store_sums(const Block& block, svfloat32_t sums, Index 
 // Rows go into a ZA tile across, and come out down, as panels of 16 rows.
 void arrange_rows(const Arrangement& job) KP_STREAMING {
   const Index lanes = lanes_in_use(), length = svcntw();
+  const Segments& segments = job.segments;
   for (Index top = 0; top < job.rows; top += lanes) {
     const Index rows = smaller(lanes, job.rows - top);
     const svbool_t down = lanes_from(0, lanes);
     float* to = job.to + top / kSmePanel * job.panel_step + top % kSmePanel;
     svzero_za();
-    for (Index level = 0; level < job.depth; level += length) {
-      const svbool_t across = svwhilelt_b32_s64(level, job.depth);
-      for (Index r = 0; r < rows; ++r) svld1_hor_za32(0, r, across, job.a + (top + r) * job.a_step + level);
-      for (Index i = 0, count = smaller(length, job.depth - level); i < count; ++i)
-        svst1_ver_za32(0, i, down, to + (level + i) * kSmePanel);
+    for (Index segment = 0; segment < (segments.table ? segments.count : 1); ++segment) {
+      for (Index level = 0; level < job.depth; level += length) {
+        const svbool_t across = svwhilelt_b32_s64(level, job.depth);
+        for (Index r = 0; r < rows; ++r) {
+          const float* row = segments.table
+                                 ? segments.table[segment * segments.step + top + r] + segments.offset
+                                 : job.a + (top + r) * job.a_step;
+          svld1_hor_za32(0, r, across, row + level);
+        }
+        for (Index i = 0, count = smaller(length, job.depth - level); i < count; ++i, to += kSmePanel)
+          svst1_ver_za32(0, i, down, to);
+      }
     }
   }
 }

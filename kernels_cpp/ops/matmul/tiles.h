@@ -27,11 +27,22 @@ struct Column {
     keep_in_register(upper += levels);
     if (Rows > 3) keep_in_register(lower += levels);
   }
+  KP_INLINE void at_level() { keep_in_register(step_bytes); }
 };
 
-template <int Rows, int Vectors, class T>
-KP_INLINE void accumulate(Float (&sums)[Rows][Vectors], const Column<Rows>& a, int level, const T* b,
-                          Index panel_step) {
+// The same for rows that lie anywhere.
+template <int Rows>
+struct Gathered {
+  const float* starts[Rows];
+  Index level;
+
+  KP_INLINE const float* at(int row) const { return starts[row] + level; }
+  KP_INLINE void advance(int levels) { keep_in_register(level += levels); }
+  KP_INLINE void at_level() {}
+};
+
+template <int Rows, int Vectors, class A, class T>
+KP_INLINE void accumulate(Float (&sums)[Rows][Vectors], const A& a, int level, const T* b, Index panel_step) {
   Float row[Vectors];
   KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v)
     row[v] = Simd::load(b + v / kVectors * panel_step + v % kVectors * kLanes);
@@ -43,8 +54,8 @@ KP_INLINE void accumulate(Float (&sums)[Rows][Vectors], const Column<Rows>& a, i
 
 // A whole turn, where a vector holds a row's factors for all its levels. Each vector of `b` is loaded one
 // ahead of its use, for cores that run in order.
-template <MultipliesByLane Lanes, int Rows, int Vectors, class T>
-KP_INLINE void accumulate_turn(Float (&sums)[Rows][Vectors], const Column<Rows>& a, const T*& b, Index b_step,
+template <MultipliesByLane Lanes, int Rows, int Vectors, class A, class T>
+KP_INLINE void accumulate_turn(Float (&sums)[Rows][Vectors], const A& a, const T*& b, Index b_step,
                                Index panel_step, Prefetcher::Share& share) {
   static_assert(Lanes::kLanes == kLevelsPerTurn);
   Float factors[Rows], next = Simd::load(b);
@@ -61,12 +72,11 @@ KP_INLINE void accumulate_turn(Float (&sums)[Rows][Vectors], const Column<Rows>&
   }
 }
 
-template <class Lanes = Simd, int Rows, int Vectors, class T>
-KP_INLINE void sum_over_depth(Float (&sums)[Rows][Vectors], const Block& block, const float* top, const T* b,
-                              Prefetcher& prefetcher) {
-  Column<Rows> a{top, Rows > 3 ? top + 3 * block.a_step : top, block.a_step * Index{sizeof(float)}};
+// Leaves `b` at the level after the last.
+template <class Lanes = Simd, int Rows, int Vectors, class A, class T>
+KP_INLINE void sum_over_depth(Float (&sums)[Rows][Vectors], const Block& block, A a, const T*& b,
+                              Prefetcher::Share& share) {
   const Index b_step = block.b.row_step, panel_step = block.b.panel_step;
-  Prefetcher::Share share = prefetcher.next(b);
   for (size_t turns = size_t(block.depth) / kLevelsPerTurn; turns; --turns) {
     if constexpr (MultipliesByLane<Lanes>) {
       accumulate_turn<Lanes>(sums, a, b, b_step, panel_step, share);
@@ -77,7 +87,7 @@ KP_INLINE void sum_over_depth(Float (&sums)[Rows][Vectors], const Block& block, 
         }
         accumulate(sums, a, level, b, panel_step);
         keep_in_register(b += b_step);
-        keep_in_register(a.step_bytes);
+        a.at_level();
       }
     }
     a.advance(kLevelsPerTurn);
@@ -105,7 +115,7 @@ KP_INLINE void store_sum(const Block& block, Float value, Index row, Index colum
   }
 }
 
-template <int Rows, int Vectors, class T>
+template <int Rows, int Vectors, bool kIndirect, class T>
 KP_INLINE void tile(const Block& block, const T* b, Index row, Index column, Prefetcher& prefetcher) {
   const Index c_step = block.c_step;
   float* c = block.c + row * c_step + column;
@@ -117,7 +127,20 @@ KP_INLINE void tile(const Block& block, const T* b, Index row, Index column, Pre
         __builtin_prefetch(c + r * c_step + (v + 1) * kLanes - 1, /*write=*/1);
     }
   }
-  sum_over_depth(sums, block, block.a + row * block.a_step, b, prefetcher);
+  Prefetcher::Share share = prefetcher.next(b);
+  if constexpr (kIndirect) {
+    const float* const* table = block.segments.table + row;
+    for (Index left = block.segments.count; left; --left, table += block.segments.step) {
+      Gathered<Rows> a;
+      KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) a.starts[r] = table[r];
+      a.level = block.segments.offset;
+      sum_over_depth(sums, block, a, b, share);
+    }
+  } else {
+    const float* top = block.a + row * block.a_step;
+    const Column<Rows> a{top, Rows > 3 ? top + 3 * block.a_step : top, block.a_step * Index{sizeof(float)}};
+    sum_over_depth(sums, block, a, b, share);
+  }
 
   if (block.alpha != 1) {
     KP_UNROLLED_FOR (int r = 0; r < Rows; ++r)
@@ -140,30 +163,33 @@ KP_INLINE void tile(const Block& block, const T* b, Index row, Index column, Pre
 }
 
 // Covers `Rows` rows from `column` to `end`, with the widest tiles that fit and then narrower ones.
-template <int Rows, int Vectors, class T>
+template <int Rows, int Vectors, bool kIndirect, class T>
 [[gnu::noinline]] void strip(const Block& block, const T* b, Index row, Index column, Index end,
                              Prefetcher& prefetcher) {
   for (; end - column > (Vectors - 1) * kLanes; column += Vectors * kLanes) {
-    tile<Rows, Vectors>(block, b, row, column, prefetcher);
+    tile<Rows, Vectors, kIndirect>(block, b, row, column, prefetcher);
     b += Vectors / kVectors * block.b.panel_step;
   }
   constexpr int kNarrower = Vectors > kVectors ? Vectors / kVectors / 2 * kVectors : Vectors - 1;
   if constexpr (kNarrower > 0) {
-    if (column < end) strip<Rows, kNarrower>(block, b, row, column, end, prefetcher);
+    if (column < end) strip<Rows, kNarrower, kIndirect>(block, b, row, column, end, prefetcher);
   }
 }
 
-template <int Rows, class T>
+template <int Rows, bool kIndirect, class T>
 KP_INLINE void strip_of(Index rows, const Block& block, const T* b, Index row, Index column, Index end,
                         Prefetcher& prefetcher) {
-  if (rows == Rows) return strip<Rows, vectors_for(Rows)>(block, b, row, column, end, prefetcher);
-  if constexpr (Rows > 1) strip_of<Rows - 1>(rows, block, b, row, column, end, prefetcher);
+  if (rows == Rows)
+    return strip<Rows, kIndirect ? kVectors : vectors_for(Rows), kIndirect>(block, b, row, column, end,
+                                                                            prefetcher);
+  if constexpr (Rows > 1) strip_of<Rows - 1, kIndirect>(rows, block, b, row, column, end, prefetcher);
 }
 
-template <class T>
+template <class T, bool kIndirect = false>
 void tiles_as(const Block& block) {
   const Index tiles = (block.rows + kRows - 1) / kRows * ((block.columns + kPanel - 1) / kPanel);
-  Prefetcher prefetcher(block.next, tiles, block.depth);
+  const Index in_turns = block.depth / kLevelsPerTurn * kLevelsPerTurn;
+  Prefetcher prefetcher(block.next, tiles, kIndirect ? in_turns * block.segments.count : block.depth);
   const Index sweep = block.by_panels ? kPanel : block.columns;
   const T* b = static_cast<const T*>(block.b.data);
   for (Index column = 0; column < block.columns; column += sweep, b += block.b.panel_step) {
@@ -171,7 +197,8 @@ void tiles_as(const Block& block) {
       // The last two strips share their rows evenly: 4 and 4 keep the multipliers busy, 6 and 2 do not.
       const Index left = block.rows - row;
       rows = left <= kRows ? left : std::min<Index>(kRows, (left + 1) / 2);
-      strip_of<kRows>(rows, block, b, row, column, std::min(column + sweep, block.columns), prefetcher);
+      strip_of<kRows, kIndirect>(rows, block, b, row, column, std::min(column + sweep, block.columns),
+                                 prefetcher);
     }
   }
 }

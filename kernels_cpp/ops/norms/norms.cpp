@@ -2,7 +2,7 @@
 
 #include "ops/norms/drivers.h"
 #include "ops/norms/normalize.h"
-#include "ops/norms/require.h"
+#include "ops/require.h"
 
 namespace kp::norms {
 namespace {

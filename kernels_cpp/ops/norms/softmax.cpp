@@ -3,9 +3,9 @@
 #include <cmath>
 
 #include "ops/norms/drivers.h"
-#include "ops/norms/require.h"
 #include "ops/norms/sharing.h"
 #include "ops/norms/softmax_paths.h"
+#include "ops/require.h"
 
 namespace kp::norms {
 namespace {

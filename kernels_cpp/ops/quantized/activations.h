@@ -23,10 +23,9 @@ struct InGroups {
 };
 
 template <class Element, int kBits, class Writer = InGroups>
-KP_INLINE void store_step(const Row& row, Index step, const Int (&values)[kPerStep]) {
+KP_INLINE void store_step(const Row& row, Index step, Bytes16 values) {
   typedef Element Elements __attribute__((vector_size(kStep * sizeof(Element))));
-  const Bytes16 bytes =
-      in_plane_order<Element, kBits>(Simd::low_bytes(values), std::make_integer_sequence<int, kStep>());
+  const Bytes16 bytes = in_plane_order<Element, kBits>(values, std::make_integer_sequence<int, kStep>());
   Writer::write(row, step, __builtin_convertvector(bytes, Elements));
 }
 
@@ -48,7 +47,7 @@ KP_INLINE Bits quantize_block(const Row& row, Index first, Index steps, float fa
       values[v] = integer_in(Simd::load(row.values + step * kStep + v * kLanes) * factor + kRounding);
       negated -= reinterpret_cast<Bits>(values[v]);
     }
-    store_step<Element, kBits, Writer>(row, step, values);
+    store_step<Element, kBits, Writer>(row, step, Simd::low_bytes(values));
   }
   return negated;
 }
@@ -121,8 +120,30 @@ void quantize_row(const Row& given, Path path, RowTerms& terms) {
       sum += bits;
       if (kPaired) pairs += bits * exchange<1>(bits, std::make_integer_sequence<int, kLanes>());
     }
-    store_step<Element, 8, Writer>(row, step, values);
+    store_step<Element, 8, Writer>(row, step, Simd::low_bytes(values));
   }
   terms.sum += static_cast<int32_t>(fold<Fold::kSum>(sum)[0]) - row.steps * kStep * terms.zero;
   if (kPaired && path == Path::kBlocked) terms.excess += static_cast<int32_t>(fold<Fold::kSum>(pairs)[0]) / 2;
+}
+
+template <class Element, bool kPaired, class Writer = InGroups>
+void arrange_row(const uint8_t* from, uint8_t flip, const Row& given, RowTerms& terms) {
+  using Halves = int16_t __attribute__((vector_size(16)));
+  using Words = int32_t __attribute__((vector_size(16)));
+  const auto both_halves = [](Halves halves) { return (Words(halves) << 16 >> 16) + (Words(halves) >> 16); };
+  const Row row = given;
+  Halves sums{};
+  Words pairs{};
+  for (Index step = 0; step < row.steps; ++step) {
+    Bytes16 bytes;
+    std::memcpy(&bytes, from + step * kStep, sizeof bytes);
+    bytes ^= static_cast<int8_t>(flip);
+    const Halves even = Halves(bytes) << 8 >> 8, odd = Halves(bytes) >> 8;
+    sums += even + odd;
+    if (kPaired) pairs += both_halves(even * odd);
+    store_step<Element, 8, Writer>(row, step, bytes);
+  }
+  const Words sum = both_halves(sums);
+  terms.sum += sum[0] + sum[1] + sum[2] + sum[3] - row.steps * kStep * terms.zero;
+  terms.excess += pairs[0] + pairs[1] + pairs[2] + pairs[3];
 }

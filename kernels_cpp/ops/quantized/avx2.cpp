@@ -45,8 +45,12 @@ constexpr NbitsMicro kInt8s{matmul::kAvx2,
                             {kInt8Method<SmallBytes, 2, kNbitsSizes>, kInt8Method<SmallBytes, 4, kNbitsSizes>,
                              kInt8Method<Halves, 8, kNbitsSizes>}};
 constexpr NbitsMicro kFloats = kFloatMicro<matmul::kAvx2, 4>;
-constexpr DynamicMicro kDynamic =
-    kDynamicMicro<matmul::kAvx2, Halves, {.sums = 8, .rows = 4, .panels = 1}, PairedTile<Halves>>;
+constexpr DynamicMicro kDynamic = [] {
+  DynamicMicro micro =
+      kDynamicMicro<matmul::kAvx2, Halves, {.sums = 8, .rows = 4, .panels = 1}, PairedTile<Halves>>;
+  micro.halves = kSweepingTiles<DynamicTile<Halves>, 16, 5, 1>;
+  return micro;
+}();
 
 }  // namespace
 KP_TARGET_END

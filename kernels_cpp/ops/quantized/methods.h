@@ -38,4 +38,5 @@ constexpr DynamicMicro kDynamicMicro{{.element_bytes = sizeof(typename Dot::Elem
                                       .many = kSweepingTiles<Many, 8, kSizes.rows, kSizes.panels>},
                                      kFloats,
                                      range_with_zero,
-                                     quantize_row<typename Dot::Element, Many::kPaired>};
+                                     quantize_row<typename Dot::Element, Many::kPaired>,
+                                     arrange_row<typename Dot::Element, Many::kPaired>};

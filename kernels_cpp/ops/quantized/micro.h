@@ -107,7 +107,14 @@ struct DynamicMicro : Method {
   const matmul::Micro& floats;
   Range (*range_with_zero)(const float* values, Index steps);
   void (*quantize)(const Row& row, Path path, RowTerms& terms);  // adds to `sum` and `excess`
+
+  // The same for bytes that are signed once `flip` is applied, in at most 128 steps, for the blocked path.
+  void (*arrange)(const uint8_t* bytes, uint8_t flip, const Row& row, RowTerms& terms);
+
   int32_t offset = 0;  // what `quantize` adds to each integer as it stores it: 128 for unsigned tiles
+
+  // Where tiles widen both factors anyway: for signed 16-bit weights, two to a word, and activations alike.
+  Tiles halves{};
 };
 
 }  // namespace kp::quantized

@@ -298,4 +298,5 @@ constexpr DynamicMicro kLaneDynamicMicro{{.element_bytes = Dot::kStepBytes / kSt
                                          matmul::kNeon,
                                          range_with_zero,
                                          quantize_row<int8_t, false, Tile>,
+                                         arrange_row<int8_t, false, Tile>,
                                          /*offset=*/128};

@@ -14,4 +14,4 @@ constexpr Method kStreamingMethod{.element_bytes = 1,
                                   .many = {call_streaming<kMany>, kPanel, 4 * kPanel}};
 
 constexpr DynamicMicro kDynamic{kStreamingMethod<dynamic_tiles<1>, dynamic_tiles<kPanel>>, matmul::kNeon,
-                                range_with_zero, quantize_row<int8_t, false>};
+                                range_with_zero, quantize_row<int8_t, false>, arrange_row<int8_t, false>};

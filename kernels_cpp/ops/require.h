@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <stdexcept>
 
-namespace kp::norms {
+namespace kp {
 
 inline void require(bool holds, const char* name, const char* expected, double value) {
   if (holds) return;
@@ -13,4 +13,4 @@ inline void require(bool holds, const char* name, const char* expected, double v
   throw std::invalid_argument(message);
 }
 
-}  // namespace kp::norms
+}  // namespace kp

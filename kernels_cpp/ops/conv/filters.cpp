@@ -1,0 +1,198 @@
+#include "ops/conv/filters.h"
+
+#include <cmath>
+
+#include "ops/matmul/packing.h"
+
+namespace kp::conv {
+namespace {
+
+#include "simd/portable.h"
+
+// Weights that pay for threads.
+constexpr Index kManyWeights = 1 << 16;
+
+// The weights of one line of three, at each point: the polynomial that they make there, over the product of
+// the point's distances from the others.
+template <int kPoints>
+void evaluate(const Simd::Float (&taps)[3], Simd::Float (&at)[kPoints]) {
+  constexpr double kPairs[2] = {kPoints == 4 ? 1 : kNearPoint, kFarPoint};
+  constexpr double kSquares[2] = {kPairs[0] * kPairs[0], kPairs[1] * kPairs[1]};
+  at[0] = taps[0] * float(kPoints == 4 ? -1 : 1 / (kSquares[0] * kSquares[1]));
+  KP_UNROLLED_FOR (int pair = 0; pair < kPoints / 2 - 1; ++pair) {
+    const double scale = 1 / (2 * kSquares[pair] * (kPoints == 4 ? 1 : kSquares[pair] - kSquares[1 - pair]));
+    const Simd::Float even = taps[0] * float(scale) + taps[2] * float(scale * kSquares[pair]);
+    const Simd::Float odd = taps[1] * float(scale * kPairs[pair]);
+    at[2 * pair + 1] = even + odd, at[2 * pair + 2] = even - odd;
+  }
+  at[kPoints - 1] = taps[2];
+}
+
+template <int kPoints>
+void transform(const Simd::Float (&taps)[3][3], float* to, Index position_step) {
+  Simd::Float rows[3][kPoints], column[kPoints];
+  KP_UNROLLED_FOR (int row = 0; row < 3; ++row) evaluate(taps[row], rows[row]);
+  KP_UNROLLED_FOR (int j = 0; j < kPoints; ++j) {
+    evaluate({rows[0][j], rows[1][j], rows[2][j]}, column);
+    KP_UNROLLED_FOR (int i = 0; i < kPoints; ++i)
+      Simd::store(to + (i * kPoints + j) * position_step, column[i]);
+  }
+}
+
+// Whether each output's weights fill one stretch of memory, in C order or channels last.
+bool is_dense(const Images& w) {
+  const Index pixel = w.channel_step == 1 ? w.channels : 1, taps = w.height * w.width;
+  return (taps == 1 || (w.pixel_step == pixel && w.row_step == w.width * pixel)) &&
+         (w.channel_step == 1 || w.channel_step == taps);
+}
+
+template <Index kSize>
+Filters of_layout(const kp_call& call) {
+  const Images w = Images::of(argument(call, kW));
+  const Index groups = argument(call, kGroups).integer;
+  return {w, groups, is_depthwise(w, groups) ? 1 : matmul::panel_of(Used(call).layout()), kSize, call.packed};
+}
+
+template <Index kSize>
+size_t packed_bytes(const kp_call* call) {
+  return of_layout<kSize>(*call).bytes();
+}
+
+template <Index kSize>
+kp_status pack(const kp_call& call) {
+  return of_layout<kSize>(call).pack(call.threads), KP_DONE;
+}
+
+kp_status unpack(const kp_call& call) { return of_layout<0>(call).unpack(), KP_DONE; }
+
+template <Index kSize>
+constexpr kp_layout layout(const char* name) {
+  return {sizeof(kp_layout), name, packed_bytes<kSize>, entry<pack<kSize>>, entry<unpack>};
+}
+
+}  // namespace
+
+constexpr kp_layout kTapsLayout = layout<0>("taps"), kWinograd2Layout = layout<2>("taps+winograd2"),
+                    kWinograd4Layout = layout<4>("taps+winograd4");
+
+Filters::Filters(const Images& w, Index groups, Index panel, Index size, void* memory)
+    : w_(w), groups_(groups), panel_(panel), size_(size), data_(static_cast<float*>(memory)) {}
+
+Index Filters::taps_floats() const {
+  if (is_depthwise(w_, groups_)) return depth() * depthwise_step();
+  return round_up(w_.count * depth(), kWidestVector) + kWidestVector;
+}
+
+Index Filters::winograd_floats() const {
+  return size_ ? kWidestVector + positions() * w_.channels * round_up(w_.count, column_unit()) : 0;
+}
+
+matmul::Panels Filters::panels(Index group, Index level, Index column) const {
+  const Index width = std::min(panel_, outputs() - column);
+  return {data_ + (group * outputs() + column) * depth() + level * width, KP_FLOAT32, width,
+          panel_ * depth()};
+}
+
+matmul::Panels Filters::transformed(Index position, Index column) const {
+  const Index rows = positions() * w_.channels;
+  return {data_ + taps_floats() + kWidestVector + column * rows + position * w_.channels * panel_, KP_FLOAT32,
+          panel_, panel_ * rows};
+}
+
+// Calls move(plain, packed) for the weights of one output.
+template <class Move>
+void Filters::for_each_weight(Index output, const Move& move) const {
+  float* packed = data_ + output;
+  Index step = depthwise_step();
+  if (!is_depthwise(w_, groups_)) {
+    const Index column = output % outputs();
+    const matmul::Panels panel = panels(output / outputs(), 0, column - column % panel_);
+    packed = static_cast<float*>(panel.data) + column % panel_, step = panel.row_step;
+  }
+  for (Index row = 0; row < w_.height; ++row) {
+    for (Index tap = 0; tap < w_.width; ++tap) {
+      for (Index channel = 0; channel < w_.channels; ++channel, packed += step)
+        move(w_.at<float>(output, row, tap)[channel * w_.channel_step], *packed);
+    }
+  }
+}
+
+// For dense weights, `levels` has the row of each, in the order of their memory.
+void Filters::pack_panel(Index group, Index column, const Index* levels) const {
+  constexpr int kLanes = Simd::kLanes;
+  const matmul::Panels panel = panels(group, 0, column);
+  const Index width = panel.row_step, first = group * outputs() + column, count = depth();
+  Index done = 0;
+  for (; levels && count >= kLanes && done + kLanes <= width; done += kLanes) {
+    const float* const from = w_.at<float>(first + done, 0, 0);
+    float* const to = static_cast<float*>(panel.data) + done;
+    for (Index next = 0, step = w_.image_step; next < count; next += kLanes) {
+      const Index at = std::min(next, count - kLanes);
+      Simd::Float square[kLanes];
+      KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i) square[i] = Simd::load(from + i * step + at);
+      Simd::transpose(square);
+      KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i) Simd::store(to + levels[at + i] * width, square[i]);
+    }
+  }
+  for (; done < width; ++done)
+    for_each_weight(first + done, [](float plain, float& packed) { packed = plain; });
+}
+
+// Returns the largest sum of an output's squares.
+float Filters::transform_panel(Index column) const {
+  constexpr int kLanes = Simd::kLanes;
+  const matmul::Panels from = panels(0, 0, column);
+  const Index width = from.row_step, channels = w_.channels;
+  float largest = 0;
+  for (Index at = 0; at < panel_; at += kLanes) {
+    const int count = static_cast<int>(std::clamp<Index>(width - at, 0, kLanes));
+    const float* source = static_cast<const float*>(from.data) + at;
+    float* to = static_cast<float*>(transformed(0, column).data) + at;
+    Simd::Float squares{};
+    for (Index channel = 0; channel < channels; ++channel, source += width, to += panel_) {
+      Simd::Float taps[3][3] = {};
+      KP_FOR_TILE (row, 3, tap, 3) {
+        const Index offset = (3 * row + tap) * channels * width;
+        if (count)
+          taps[row][tap] =
+              count == kLanes ? Simd::load(source + offset) : Simd::load_first(source + offset, count);
+        squares += taps[row][tap] * taps[row][tap];
+      }
+      size_ == 2 ? transform<4>(taps, to, channels * panel_) : transform<6>(taps, to, channels * panel_);
+    }
+    for (int i = 0; i < kLanes; ++i) largest = std::max(largest, squares[i]);
+  }
+  return largest;
+}
+
+void Filters::pack(int threads) const {
+  if (is_depthwise(w_, groups_)) {
+    std::fill_n(data_, taps_floats(), 0);
+    for (Index output = 0; output < w_.count; ++output)
+      for_each_weight(output, [](float plain, float& packed) { packed = plain; });
+    return;
+  }
+  std::fill(data_ + w_.count * depth(), data_ + taps_floats(), 0);
+  const Index taps = w_.height * w_.width, per_group = divide_up(outputs(), panel_);
+  const Scratch levels(depth() * sizeof(Index)), squares(groups_ * per_group * sizeof(float));
+  for (Index tap = 0, level = 0; tap < taps; ++tap) {
+    for (Index channel = 0; channel < w_.channels; ++channel, ++level)
+      levels.as<Index>()[w_.channel_step == 1 ? level : channel * taps + tap] = level;
+  }
+  parallel_for(groups_ * per_group, w_.count * depth() < kManyWeights ? 1 : threads, [&](Index task) {
+    pack_panel(task / per_group, task % per_group * panel_, is_dense(w_) ? levels.as<Index>() : nullptr);
+    if (size_) squares.as<float>()[task] = transform_panel(task * panel_);
+  });
+  if (size_ && per_group * panel_ % column_unit())
+    std::fill(static_cast<float*>(transformed(0, per_group * panel_).data), data_ + bytes() / sizeof(float),
+              0);
+  if (size_ && per_group)
+    data_[taps_floats()] = std::sqrt(*std::max_element(squares.as<float>(), squares.as<float>() + per_group));
+}
+
+void Filters::unpack() const {
+  for (Index output = 0; output < w_.count; ++output)
+    for_each_weight(output, [](float& plain, float packed) { plain = packed; });
+}
+
+}  // namespace kp::conv

@@ -1,0 +1,100 @@
+// What the convolutions ask of an instruction set, beside the tiles that they borrow from the matrix
+// products. No vector type crosses this line, and nothing behind it allocates, logs or starts threads.
+#pragma once
+
+#include <limits>
+
+#include "ops/quantized/micro.h"
+
+namespace kp::conv {
+
+// Rows of weights, biases and terms are filled up to a multiple of this, so that vectors may read past them.
+constexpr Index kWidestVector = 16;
+
+// An activation as bounds, which cost little in registers, and what is left for a pass of its own.
+struct Bounds {
+  float low = -std::numeric_limits<float>::infinity(), high = std::numeric_limits<float>::infinity();
+  Activation rest;
+
+  explicit Bounds(Activation activation) : rest(activation) {
+    if (activation == Activation::kRelu6) high = 6;
+    if (activation == Activation::kRelu || activation == Activation::kRelu6)
+      low = 0, rest = Activation::kNone;
+  }
+};
+
+// Part of one row of a depthwise result. Pixel p has the sum over `rows` rows and `taps` taps of
+//   table[row * table_step + p * stride + tap][channel] * weights[(row * taps + tap) * weights_step +
+//   channel].
+// The table goes on to a multiple of kDepthwisePixels pixels.
+struct DepthwiseRun {
+  const float* const* table;
+  Index table_step, rows, taps, stride, pixels, channels;
+  const float *weights, *bias;
+  Index weights_step;
+  Bounds bounds;
+  float* out;
+  Index out_step;
+};
+
+constexpr Index kDepthwisePixels = 8;
+
+// Where neighbouring pixels share their loads. Any other window counts as rows of one tap and stride 1.
+constexpr bool slides(Index taps, Index stride) {
+  return (taps == 3 || taps == 5 || taps == 7) && stride <= (taps == 7 ? 1 : 2);
+}
+
+// Winograd's F(n x n, 3 x 3) takes a tile of (n + 2)^2 pixels to as many positions, multiplies at each, and
+// takes those to n^2 pixels. Pixels and positions are in row-major order.
+template <class Pixel, class Position>
+struct Tile {
+  Pixel* const* pixels;   // of a result, null past its edge
+  Index first, channels;  // within each pixel
+  Position* positions;
+  Index position_step;
+};
+
+// The interpolation points are 0 and infinity, and plus and minus these. Beside the usual 1 and 2, they
+// leave under half the rounding error. F(2 x 2) has only 1.
+constexpr float kNearPoint = 0.625f, kFarPoint = 1.5f;
+
+// Each returns the largest magnitude among its pixels, before the bounds, as bits: NaN is above all.
+struct Transforms {
+  int32_t (*to_positions)(const Tile<const float, float>&);  // writes whole vectors
+  int32_t (*to_pixels)(const Tile<float, const float>&, const float* bias, const Bounds&);
+};
+
+// From a quantised convolution's sums to its result. Modulo 2^32, an accumulator is
+//   sum + starts[column] - zeros[column] * terms[row].sum - terms[row].excess.
+struct Requantization {
+  const void* sums;  // int32_t, or float32 that holds integers
+  kp_dtype dtype;
+  Index sums_step, rows, columns;
+  const quantized::RowTerms* terms;  // or null
+  const uint32_t *starts, *zeros;
+  const float* multipliers;
+  float low, high;  // of the scaled accumulator
+  int32_t zero;     // the result's zero point, as if it were signed
+  uint8_t flip;     // makes it unsigned
+  uint8_t* out;
+  Index out_step;
+};
+
+struct Micro {
+  const matmul::Micro& floats;
+  void (*depthwise)(const DepthwiseRun&);
+  Transforms two, four;
+
+  // (byte ^ flip) - zero as floats, for `count` adjacent bytes.
+  void (*dequantize)(const uint8_t* from, Index count, uint8_t flip, float zero, float* to);
+  void (*requantize)(const Requantization&);
+};
+
+// F(2 x 2, 3 x 3) in integers, which is exact. Channels come in whole steps of the quantised tiles.
+struct IntegerTransforms {
+  // Of (byte ^ flip) - zero. A position's steps are `step_step` apart.
+  void (*to_positions)(const Tile<const uint8_t, int16_t>&, Index step_step, uint8_t flip, int16_t zero);
+  void (*to_pixels)(const Tile<int32_t, const int32_t>&);  // the weights were transformed times 4
+};
+
+}  // namespace kp::conv

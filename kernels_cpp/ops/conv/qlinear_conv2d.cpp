@@ -1,0 +1,100 @@
+// The driver of qlinear_conv2d: from a call to an algorithm, through the weights' layout and the stages.
+
+#include "ops/conv/algorithms.h"
+#include "ops/conv/drivers.h"
+#include "ops/conv/quantized_algorithms.h"
+#include "ops/conv/staging.h"
+
+namespace kp::conv {
+namespace {
+
+using matmul::Matrix;
+
+// On conv2d's own tiles: the integers less their zero points, and all their sums, are exact in float32.
+class Depthwise {
+ public:
+  Depthwise(const ByteFilters& filters, const Images& w, const Requantizer& requantizer, const Micro& micro)
+      : requantizer_(requantizer),
+        micro_(micro),
+        step_(round_up(w.count, kWidestVector)),
+        weights_((filters.depth() + 1) * step_ * sizeof(float)) {
+    // The first row is the bias, which is added later, as an integer.
+    std::fill_n(weights_.as<float>(), (filters.depth() + 1) * step_, 0);
+    const int32_t* zeros = reinterpret_cast<const int32_t*>(requantizer.w_zeros());
+    for (Index tap = 0; tap < filters.depth(); ++tap) {
+      float* const row = weights_.as<float>() + (tap + 1) * step_;
+      micro.dequantize(filters.depthwise_row(tap), w.count, flip_of(w.dtype), 0, row);
+      for (Index output = 0; output < w.count; ++output) row[output] -= static_cast<float>(zeros[output]);
+    }
+  }
+
+  void run(const Convolution& bytes, int threads) const {
+    const Stage in{KP_FLOAT32, bytes.x.channels,
+                   [&](const Images& from, const Images& to) { dequantize(from, to); }};
+    const Stage out{KP_FLOAT32, bytes.y.channels,
+                    [&](const Images& from, const Images& to) { requantize(from, to); }};
+    run_staged(bytes, in, out, 0, threads, [&](const Convolution& slab, int its_threads) {
+      run_depthwise(slab, weights_.as<float>() + step_, step_, {weights_.as<float>(), Activation::kNone},
+                    micro_, its_threads);
+    });
+  }
+
+ private:
+  void dequantize(const Images& source, const Images& target) const {
+    for_each_run(source, target, [&](const Matrix& from, const Matrix& to, Index pixels) {
+      const Index at_once = from.row_step == source.channels ? pixels : 1;
+      for (Index pixel = 0; pixel < pixels; pixel += at_once) {
+        micro_.dequantize(static_cast<const uint8_t*>(from.data) + pixel * from.row_step,
+                          at_once * source.channels, flip_of(from.dtype), requantizer_.x_zero(),
+                          static_cast<float*>(to.data) + pixel * to.row_step);
+      }
+    });
+  }
+
+  void requantize(const Images& source, const Images& target) const {
+    for_each_run(source, target, [&](const Matrix& from, const Matrix& to, Index pixels) {
+      requantizer_.write({from.data, KP_FLOAT32, from.row_step, pixels, source.channels}, 0,
+                         static_cast<uint8_t*>(to.data), to.row_step);
+    });
+  }
+
+  const Requantizer& requantizer_;
+  const Micro& micro_;
+  const Index step_;
+  const Scratch weights_;
+};
+
+}  // namespace
+
+kp_status convolve_bytes(const kp_call& call, const Micro& micro, const IntegerTransforms* transforms) {
+  const Requantizer requantizer(call, micro);
+  const Images w = Images::of(argument(call, QuantizedParameter::kW));
+  const Convolution whole = Convolution::of(call, w, QuantizedParameter::kStride);
+  if (whole.y.bytes() == 0) return KP_DONE;
+  const int threads = whole.threads_for(call.threads);
+  const ByteFilters all(w, whole.groups, transforms);
+
+  const auto pack_and_run = [&](const Convolution& part, const Images& its_w, Index first) {
+    const ByteFilters plan(its_w, part.groups, transforms);
+    const Scratch scratch(call.packed ? 0 : plan.bytes());
+    const ByteFilters filters = plan.in(call.packed ? call.packed : scratch.as<void>());
+    if (!call.packed) transforms ? filters.transform(threads) : filters.pack_taps(threads);
+    const Stage in = bytes_for(part.x), out = bytes_for(part.y);
+    if (filters.depthwise()) {
+      const Depthwise depthwise(filters, w, requantizer, micro);
+      return run_staged(part, in, out, 0, threads,
+                        [&](const Convolution& slab, int its_threads) { depthwise.run(slab, its_threads); });
+    }
+    const BytePiece piece{filters, requantizer, first, Used(call).tiles<quantized::DynamicMicro>()};
+    if (!transforms) start_indirect(part, piece);
+    run_staged(part, in, out, filters.bytes(), threads, [&](const Convolution& slab, int its_threads) {
+      transforms ? run_winograd(slab, piece, *transforms, its_threads)
+                 : run_indirect(slab, piece, its_threads);
+    });
+  };
+  call.packed || all.depthwise() ? pack_and_run(whole, w, 0)
+                                 : for_each_piece(whole, w, all.bytes() / w.count, pack_and_run);
+  return KP_DONE;
+}
+
+}  // namespace kp::conv

@@ -1,0 +1,149 @@
+#include "ops/conv/quantized_filters.h"
+
+#include "ops/quantized/dynamic_weights.h"
+
+namespace kp::conv {
+namespace {
+
+using quantized::DynamicWeights;
+using quantized::kPanel;
+
+// Weights that pay for threads.
+constexpr Index kManyWeights = 1 << 16;
+
+// Twice a line of three weights, at the points 0, 1, -1 and infinity: see filters.cpp.
+template <class T>
+void evaluate(T first, T middle, T last, T (&at)[4]) {
+  at[0] = -first - first, at[1] = first + middle + last, at[2] = first - middle + last, at[3] = last + last;
+}
+
+template <bool kWinograd>
+ByteFilters of_layout(const kp_call& call) {
+  return {Images::of(argument(call, QuantizedParameter::kW)),
+          Index(argument(call, QuantizedParameter::kGroups).integer), kWinograd, call.packed};
+}
+
+template <bool kWinograd>
+size_t packed_bytes(const kp_call* call) {
+  return of_layout<kWinograd>(*call).bytes();
+}
+
+template <bool kWinograd>
+kp_status pack(const kp_call& call) {
+  of_layout<kWinograd>(call).pack_taps(call.threads);
+  if (kWinograd) of_layout<kWinograd>(call).transform(call.threads);
+  return KP_DONE;
+}
+
+kp_status unpack(const kp_call& call) { return of_layout<false>(call).unpack(), KP_DONE; }
+
+}  // namespace
+
+constexpr kp_layout kByteTapsLayout{sizeof(kp_layout), "taps", packed_bytes<false>, entry<pack<false>>,
+                                    entry<unpack>};
+constexpr kp_layout kByteWinogradLayout{sizeof(kp_layout), "taps+winograd2", packed_bytes<true>,
+                                        entry<pack<true>>, entry<unpack>};
+
+template <class Use>
+auto ByteFilters::with_matrix(Index group, void* plain, const Use& use) const {
+  const View b(plain, w_.dtype, {depth(), outputs()}, {1, depth()});
+  const kp_value arguments[] = {kNoValue, b.value()};
+  kp_call call{.size = sizeof call, .arguments = arguments};
+  if (data_) call.packed = data_ + group * DynamicWeights(call).packed_bytes();
+  return use(DynamicWeights(call));
+}
+
+size_t ByteFilters::group_bytes() const {
+  return with_matrix(0, nullptr, [](const DynamicWeights& weights) { return weights.packed_bytes(); });
+}
+
+ByteFilters::Matrix ByteFilters::matrix(Index group) const {
+  return with_matrix(group, nullptr,
+                     [](const DynamicWeights& weights) { return Matrix{weights.words(), weights.sums()}; });
+}
+
+quantized::Lines<uint32_t> ByteFilters::transformed(Index position, Index column) const {
+  const Index lines = w_.channels / 2;
+  const quantized::Lines<uint32_t> all{reinterpret_cast<uint32_t*>(data_ + taps_bytes()),
+                                       kPositions * lines * kPanel};
+  return all.from(position * lines, column);
+}
+
+// Calls move(plain, ordered) for the weights of one output, which are `step` apart at `to`.
+template <class Move>
+void ByteFilters::for_each_weight(Index output, uint8_t* to, Index step, const Move& move) const {
+  const Images w = w_;  // or each store could change it
+  for (Index row = 0; row < w.height; ++row) {
+    for (Index tap = 0; tap < w.width; ++tap) {
+      for (Index channel = 0; channel < w.channels; ++channel, to += step)
+        move(w.at<uint8_t>(output, row, tap)[channel * w.channel_step], *to);
+    }
+  }
+}
+
+void ByteFilters::pack_taps(int threads) const {
+  const auto copy = [](uint8_t plain, uint8_t& ordered) { ordered = plain; };
+  if (depthwise()) {
+    for (Index output = 0; output < w_.count; ++output)
+      for_each_weight(output, reinterpret_cast<uint8_t*>(data_) + output, w_.count, copy);
+    return;
+  }
+  if (w_.count * depth() < kManyWeights) threads = 1;
+  const Scratch columns(outputs() * depth());
+  for (Index group = 0; group < groups_; ++group) {
+    parallel_for(outputs(), threads, [&](Index column) {
+      for_each_weight(group * outputs() + column, columns.as<uint8_t>() + column * depth(), 1, copy);
+    });
+    with_matrix(group, columns.as<void>(), [&](const DynamicWeights& weights) { weights.pack_all(threads); });
+  }
+}
+
+void ByteFilters::unpack() const {
+  const auto copy = [](uint8_t& plain, uint8_t ordered) { plain = ordered; };
+  if (depthwise()) {
+    for (Index output = 0; output < w_.count; ++output)
+      for_each_weight(output, reinterpret_cast<uint8_t*>(data_) + output, w_.count, copy);
+    return;
+  }
+  const Scratch columns(outputs() * depth());
+  for (Index group = 0; group < groups_; ++group) {
+    with_matrix(group, columns.as<void>(), [](const DynamicWeights& weights) { weights.unpack_all(1); });
+    for (Index column = 0; column < outputs(); ++column)
+      for_each_weight(group * outputs() + column, columns.as<uint8_t>() + column * depth(), 1, copy);
+  }
+}
+
+// A vector is a line's first or second quarter, and so on: two channels of four columns.
+void ByteFilters::transform_panel(Index first) const {
+  using Pairs = int16_t __attribute__((vector_size(16)));
+  const Images w = w_;
+  const uint8_t flip = flip_of(w.dtype);
+  const Index position_step = w.channels / 2 * kPanel;
+  uint32_t* to = const_cast<uint32_t*>(transformed(0, first).data);
+  for (Index channel = 0; channel < w.channels; channel += 2) {
+    for (Index column = first; column < first + kPanel; column += 4, to += 4) {
+      Pairs taps[3][3] = {}, rows[3][4], line[4];
+      for (int i = 0; i < 8 && column + i / 2 < w.count; ++i) {
+        const uint8_t* from = w.at<uint8_t>(column + i / 2, 0, 0) + (channel + i % 2) * w.channel_step;
+        KP_FOR_TILE (row, 3, tap, 3)
+          taps[row][tap][i] = (from[row * w.row_step + tap * w.pixel_step] ^ flip) - 128;
+      }
+      if (column == ones())
+        KP_FOR_TILE (row, 3, tap, 3) taps[row][tap] = Pairs{1, 1};
+      KP_UNROLLED_FOR (int row = 0; row < 3; ++row)
+        evaluate(taps[row][0], taps[row][1], taps[row][2], rows[row]);
+      KP_UNROLLED_FOR (int j = 0; j < 4; ++j) {
+        evaluate(rows[0][j], rows[1][j], rows[2][j], line);
+        KP_UNROLLED_FOR (int i = 0; i < 4; ++i)
+          std::memcpy(to + (4 * i + j) * position_step, &line[i], sizeof line[i]);
+      }
+    }
+  }
+}
+
+void ByteFilters::transform(int threads) const {
+  parallel_for(ones() / kPanel + 1, w_.count * depth() < kManyWeights ? 1 : threads,
+               [&](Index panel) { transform_panel(panel * kPanel); });
+}
+
+}  // namespace kp::conv

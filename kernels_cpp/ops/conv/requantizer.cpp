@@ -1,0 +1,96 @@
+#include "ops/conv/requantizer.h"
+
+#include <cfloat>
+#include <cmath>
+
+#include "ops/require.h"
+
+namespace kp::conv {
+namespace {
+
+using Parameter = QuantizedParameter;
+
+// Of a scalar, which counts for every output, or of a vector.
+template <class T>
+T element(const kp_value& array, Index output) {
+  if (array.kind != KP_ARRAY) return static_cast<T>(array.integer);
+  const bool varies = array.ndim == 1 && array.shape[0] > 1;
+  return *reinterpret_cast<const T*>(data<char>(array) + (varies ? output * array.strides[0] : 0));
+}
+
+float finite(const char* name, float value) {
+  require(std::abs(value) <= FLT_MAX, name, "finite in float32", value);
+  return value;
+}
+
+}  // namespace
+
+Requantizer::Requantizer(const kp_call& call, const Micro& micro)
+    : micro_(micro),
+      padded_(argument(call, Parameter::kW).shape[0] + kWidestVector),
+      scratch_(padded_ * (2 * sizeof(int64_t) + 3 * 4)),
+      bias_(scratch_.as<int64_t>()),
+      taken_(bias_ + padded_),
+      starts_(reinterpret_cast<uint32_t*>(taken_ + padded_)),
+      zeros_(starts_ + padded_),
+      multipliers_(reinterpret_cast<float*>(zeros_ + padded_)) {
+  const kp_value &w = argument(call, Parameter::kW), &w_scale = argument(call, Parameter::kWScale),
+                 &w_zero = argument(call, Parameter::kWZero), &bias = argument(call, Parameter::kBias);
+  const float x_scale = finite("x_scale", element<float>(argument(call, Parameter::kXScale), 0));
+  const float y_scale = finite("y_scale", element<float>(argument(call, Parameter::kYScale), 0));
+  require(y_scale > 0, "y_scale", "above zero in float32", y_scale);
+
+  std::memset(bias_, 0, padded_ * (2 * sizeof(int64_t) + 3 * 4));
+  int64_t largest_bias = 0;
+  for (Index output = 0; output < w.shape[0]; ++output) {
+    const float scale = finite("w_scale", element<float>(w_scale, output));
+    multipliers_[output] = finite("x_scale * w_scale / y_scale", x_scale * scale / y_scale);
+    zeros_[output] = element<uint8_t>(w_zero, output) ^ flip_of(w.dtype);
+    starts_[output] = bias_[output] = element<int32_t>(bias, output);
+    symmetric_ &= zeros_[output] == 128;
+    largest_bias = std::max(largest_bias, std::abs(bias_[output]));
+  }
+  overflows_ = 255.0 * 255 * w.shape[1] * w.shape[2] * w.shape[3] + largest_bias > INT32_MAX;
+
+  const uint8_t flip = flip_of(call.out->dtype);
+  x_zero_ = element<uint8_t>(argument(call, Parameter::kXZero), 0) ^ flip;
+  job_.zero = (element<uint8_t>(argument(call, Parameter::kYZero), 0) ^ flip) - 128;
+  job_.flip = flip ^ 0x80;
+  const Bounds bounds(activation_of(argument(call, Parameter::kActivation)));
+  job_.low = std::max<float>(-128 - job_.zero, bounds.low);
+  job_.high = std::min<float>(127 - job_.zero, std::nearbyint(bounds.high / y_scale));
+}
+
+void Requantizer::take_off(Index first, Index count, const int64_t* column_sums, int32_t factor) const {
+  for (Index output = first; output < first + count; ++output) {
+    taken_[output] = column_sums[output - first] * factor;
+    starts_[output] = static_cast<uint32_t>(bias_[output] - taken_[output]);
+  }
+}
+
+void Requantizer::write(const Sums& sums, Index first, uint8_t* out, Index out_step) const {
+  if (overflows_ || sums.dtype == KP_INT64) return write_slowly(sums, first, out, out_step);
+  micro_.requantize({sums.data, sums.dtype, sums.step, sums.rows, sums.columns, sums.terms, starts_ + first,
+                     zeros_ + first, multipliers_ + first, job_.low, job_.high, job_.zero, job_.flip, out,
+                     out_step});
+}
+
+// What Micro::requantize does, in 64 bits.
+void Requantizer::write_slowly(const Sums& sums, Index first, uint8_t* out, Index out_step) const {
+  for (Index row = 0; row < sums.rows; ++row) {
+    for (Index column = 0, output = first; column < sums.columns; ++column, ++output) {
+      const Index at = row * sums.step + column;
+      int64_t sum = sums.dtype == KP_FLOAT32 ? static_cast<int64_t>(static_cast<const float*>(sums.data)[at])
+                    : sums.dtype == KP_INT32 ? static_cast<const int32_t*>(sums.data)[at]
+                                             : static_cast<const int64_t*>(sums.data)[at];
+      sum -=
+          taken_[output] + (sums.terms ? zeros_[output] * sums.terms[row].sum + sums.terms[row].excess : 0);
+      if (sums.dtype == KP_INT32) sum = static_cast<int32_t>(sum);
+      const float scaled = static_cast<float>(sum + bias_[output]) * multipliers_[output];
+      const int value = static_cast<int>(std::nearbyint(std::clamp(scaled, job_.low, job_.high)));
+      out[row * out_step + column] = static_cast<uint8_t>((value + job_.zero) ^ job_.flip);
+    }
+  }
+}
+
+}  // namespace kp::conv

@@ -1,0 +1,152 @@
+#include "ops/conv/staging.h"
+
+namespace kp::conv {
+namespace {
+
+using matmul::Matrix;
+
+constexpr Index kSlabUnit = 4;
+
+// Room for vectors that reach past the last pixel.
+constexpr Index kSlack = 64;
+
+// Pixels that are transposed at once: the lines of both sides are used up while they are near.
+constexpr Index kRun = 64;
+
+Index row_bytes(const Images& images, const Stage& stage) {
+  return stage.copy ? images.width * stage.pitch * bytes_of(stage.dtype) : 0;
+}
+
+// Some rows of the result, of one image or of several whole ones, and the rows of `x` that they read.
+Convolution slab_of(const Convolution& whole, Index image, Index images, Index top, Index rows) {
+  const Axis& down = whole.down;
+  const Index reach = top * down.stride - down.before;
+  const Index first = std::clamp<Index>(reach, 0, whole.x.height);
+  const Index last = std::clamp(reach + (rows - 1) * down.stride + down.span(), first, whole.x.height);
+  Convolution slab = whole;
+  slab.x = whole.x.some_images(image, images).some_rows(first, last - first);
+  slab.y = whole.y.some_images(image, images).some_rows(top, rows);
+  slab.down.before = first - reach;
+  return slab;
+}
+
+template <int... kLane>
+void interleave(Bytes16 a, Bytes16 b, Bytes16* to, std::integer_sequence<int, kLane...>) {
+  to[0] = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * 16)...);
+  to[1] = __builtin_shufflevector(a, b, (kLane / 2 + kLane % 2 * 16 + 8)...);
+}
+
+void transpose_square(const uint8_t* from, Index from_step, uint8_t* to, Index to_step) {
+  Bytes16 rows[16], next[16];
+  KP_UNROLLED_FOR (int i = 0; i < 16; ++i) std::memcpy(&rows[i], from + i * from_step, 16);
+  KP_UNROLLED_FOR (int round = 0; round < 4; ++round) {
+    KP_UNROLLED_FOR (int i = 0; i < 8; ++i)
+      interleave(rows[i], rows[i + 8], next + 2 * i, std::make_integer_sequence<int, 16>());
+    KP_UNROLLED_FOR (int i = 0; i < 16; ++i) rows[i] = next[i];
+  }
+  KP_UNROLLED_FOR (int i = 0; i < 16; ++i) std::memcpy(to + i * to_step, &rows[i], 16);
+}
+
+void copy_bytes(const Matrix& from, const Matrix& to, Index rows, Index columns) {
+  if (to.column_step != 1 && to.row_step == 1)
+    return copy_bytes(from.transposed(), to.transposed(), columns, rows);
+  const uint8_t* source = static_cast<const uint8_t*>(from.data);
+  uint8_t* target = static_cast<uint8_t*>(to.data);
+  if (from.row_step == 1 && to.column_step == 1 && rows >= 16 && columns >= 16) {
+    // The last squares overlap those before them.
+    for (Index top = 0; top < rows; top += 16) {
+      for (Index left = 0; left < columns; left += 16) {
+        const Index i = std::min(top, rows - 16), j = std::min(left, columns - 16);
+        transpose_square(source + i + j * from.column_step, from.column_step, target + i * to.row_step + j,
+                         to.row_step);
+      }
+    }
+    return;
+  }
+  for (Index j = 0; j < columns; ++j) {
+    for (Index i = 0; i < rows; ++i)
+      target[i * to.row_step + j * to.column_step] = source[i * from.row_step + j * from.column_step];
+  }
+}
+
+// Into a result with a plane for each channel.
+void finish_transposed(const Matrix& from, const Matrix& to, Index pixels, Index channels,
+                       const matmul::Micro& floats) {
+  constexpr Index kChannels = 16, kPixels = 4 * kRun;
+  alignas(64) float block[kChannels * kPixels];
+  for (Index pixel = 0; pixel < pixels; pixel += kPixels) {
+    for (Index channel = 0; channel < channels; channel += kChannels) {
+      const Index rows = std::min(kChannels, channels - channel), columns = std::min(kPixels, pixels - pixel);
+      floats.widen(from.from(pixel, channel).transposed(), rows, columns,
+                   {block, KP_FLOAT32, kPixels, floats.panel});
+      floats.finish({block, KP_FLOAT32, kPixels, 1}, rows, columns, Activation::kNone,
+                    to.from(pixel, channel).transposed());
+    }
+  }
+}
+
+}  // namespace
+
+void run_staged(const Convolution& whole, const Stage& in, const Stage& out, Index weight_bytes, int threads,
+                const Algorithm& algorithm) {
+  if (!in.copy && !out.copy) return algorithm(whole, threads);
+  const Index in_row = row_bytes(whole.x, in), out_row = row_bytes(whole.y, out), height = whole.y.height;
+  const Index own_bytes = whole.x.bytes() + whole.y.bytes();
+  const Index budget = std::min(std::max<Index>(host->l2_bytes / 2, weight_bytes), own_bytes / 2);
+  const Index fitting =
+      budget / std::max<Index>(in_row * std::min(whole.down.stride, whole.x.height) + out_row, 1);
+  // Neighbours copy the rows that they share twice.
+  const Index lowest = std::max(kSlabUnit, in.copy ? whole.down.span() / whole.down.stride : 0);
+  const Index rows = std::min(height, even_part(height, std::max(fitting, lowest), kSlabUnit));
+  const Index images = rows == height ? std::clamp<Index>(fitting / height, 1, whole.y.count) : 1;
+  const Index per_image = divide_up(height, rows), slabs = divide_up(whole.y.count, images) * per_image;
+
+  // With few slabs, it is the algorithm that shares its work out.
+  const bool by_slabs = slabs % threads == 0 || slabs >= 4 * threads;
+  parallel_for(slabs, by_slabs ? threads : 1, [&](Index index) {
+    const Index image = index / per_image * images, top = index % per_image * rows;
+    const Convolution slab =
+        slab_of(whole, image, std::min(images, whole.y.count - image), top, std::min(rows, height - top));
+    const Scratch x(slab.x.count * slab.x.height * in_row + kSlack);
+    const Scratch y(slab.y.count * slab.y.height * out_row + kSlack);
+    Convolution staged = slab;
+    if (in.copy) in.copy(slab.x, staged.x = slab.x.staged(x.as<void>(), in.dtype, in.pitch));
+    if (out.copy) staged.y = slab.y.staged(y.as<void>(), out.dtype, out.pitch);
+    algorithm(staged, by_slabs ? 1 : threads);
+    if (out.copy) out.copy(staged.y, slab.y);
+  });
+}
+
+Stage floats_from(const Images& x, const matmul::Micro& floats) {
+  if (x.dtype == KP_FLOAT32 && x.channel_step == 1) return {};
+  const Index pitch = x.channels < floats.lanes ? x.channels : round_up(x.channels, floats.lanes);
+  return {KP_FLOAT32, pitch, [&floats](const Images& source, const Images& target) {
+            for_each_run(source, target, [&](const Matrix& from, const Matrix& to, Index pixels) {
+              for (Index pixel = 0; pixel < pixels; pixel += kRun) {
+                floats.widen(from.from(pixel, 0), std::min(kRun, pixels - pixel), source.channels,
+                             {to.from(pixel, 0).data, KP_FLOAT32, to.row_step, floats.panel});
+              }
+            });
+          }};
+}
+
+Stage floats_to(const Images& y, const matmul::Micro& floats) {
+  if (y.dtype == KP_FLOAT32 && y.channel_step == 1) return {};
+  return {KP_FLOAT32, y.channels, [&floats](const Images& source, const Images& target) {
+            for_each_run(source, target, [&](const Matrix& from, const Matrix& to, Index pixels) {
+              to.column_step == 1 ? floats.finish(from, pixels, source.channels, Activation::kNone, to)
+                                  : finish_transposed(from, to, pixels, source.channels, floats);
+            });
+          }};
+}
+
+Stage bytes_for(const Images& images) {
+  if (images.channel_step == 1) return {};
+  return {images.dtype, images.channels, [](const Images& source, const Images& target) {
+            for_each_run(source, target, [&](const Matrix& from, const Matrix& to, Index pixels) {
+              copy_bytes(from, to, pixels, source.channels);
+            });
+          }};
+}
+
+}  // namespace kp::conv

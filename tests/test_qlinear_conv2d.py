@@ -1,0 +1,140 @@
+"""qlinear_conv2d, bit for bit on every kernel."""
+
+import pickle
+
+import numpy as np
+import pytest
+from conv_support import (
+    ORDERS,
+    channels_last,
+    eligible,
+    is_channels_last,
+    layers,
+    qlinear_answer,
+    random_qlinear,
+)
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import kernelpick as kp
+
+TYPES = st.sampled_from([np.uint8, np.int8])
+
+
+def assert_exact_everywhere(x, constants):
+    want = qlinear_answer(x, **constants)
+    for kernel in eligible(kp.qlinear_conv2d, x, **constants):
+        layer = kp.qlinear_conv2d.prepack(kernel, **constants)
+        for got in kp.qlinear_conv2d(x, **constants, kernel=kernel), layer(x):
+            np.testing.assert_array_equal(got, want, kernel, strict=True)
+            assert is_channels_last(got) >= is_channels_last(x)
+    return want
+
+
+@settings(max_examples=120)
+@given(
+    layers(),
+    st.sampled_from(list(ORDERS)),
+    TYPES,
+    TYPES,
+    st.booleans(),
+    st.sampled_from([None, "relu", "relu6"]),
+)
+def test_any_call_on_every_kernel(layer, order, x_type, w_type, symmetric, activation):
+    x_shape, w_shape, geometry = layer
+    x, constants = random_qlinear(x_shape, w_shape, x_type, w_type, symmetric=symmetric)
+    constants["w"] = ORDERS[order](constants["w"])
+    assert_exact_everywhere(ORDERS[order](x), constants | geometry | {"activation": activation})
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("order", ["planes", "channels last"])
+@pytest.mark.parametrize(
+    ("x_shape", "w_shape", "groups"),
+    [
+        ((2, 32, 40, 31), (40, 32, 3, 3), 1),
+        ((1, 96, 5, 5), (300, 96, 3, 3), 1),
+        ((1, 48, 70, 61), (48, 1, 3, 3), 48),
+    ],
+)
+def test_large_calls(x_shape, w_shape, groups, order, threads):
+    x, constants = random_qlinear(x_shape, w_shape)
+    with kp.options(threads=threads, mode="efficient"):
+        assert_exact_everywhere(ORDERS[order](x), constants | {"groups": groups, "padding": (1, 1, 1, 1)})
+
+
+def plain(x, w, **others):
+    ones = {"x_scale": 1.0, "w_scale": 1.0, "y_scale": 1.0}
+    return x, ones | {"x_zero_point": 0, "w": w, "w_zero_point": 0, "y_zero_point": 0} | others
+
+
+@pytest.mark.parametrize(
+    ("channels", "window", "groups"), [(2, 1, 1), (1024, 3, 1), (4000, 3, 1), (2, 16, 2), (2, 17, 2)]
+)
+@pytest.mark.parametrize(("weight", "zero"), [(127, 0), (127, -128), (-128, 127)])
+def test_the_largest_sums_neither_saturate_nor_overflow(channels, window, groups, weight, zero):
+    x = np.full((1, channels, window + 1, window + 1), 255, np.uint8)
+    w = np.full((2, channels // groups, window, window), weight, np.int8)
+    total = 255 * (weight - zero) * w[0].size
+    x, constants = plain(x, w, w_zero_point=zero, y_scale=abs(total) / 100, y_zero_point=128, groups=groups)
+    assert (assert_exact_everywhere(x, constants) == 128 + 100 * np.sign(total)).all()
+    if abs(total) < 2**31:  # a bias that leaves 5 shows the sum's last bit
+        constants |= {"y_scale": 1.0, "bias": np.full(2, 5 - total, np.int32)}
+        assert (assert_exact_everywhere(x, constants) == 133).all()
+
+
+def test_a_sum_and_its_bias_may_pass_32_bits():
+    x, w = np.full((1, 16, 3, 3), 255, np.uint8), np.full((1, 16, 3, 3), 127, np.int8)
+    x, constants = plain(x, w, y_scale=2.0**24, bias=np.array([2**31 - 1], np.int32))
+    assert assert_exact_everywhere(x, constants).item() == 128
+
+
+def test_ties_go_to_even():
+    x, constants = plain(
+        np.arange(-7, 8, 2, np.int8).reshape(1, 1, 1, 8),
+        np.ones((1, 1, 1, 1), np.int8),
+        y_scale=2.0,
+        y_zero_point=1,
+    )
+    assert assert_exact_everywhere(x, constants).ravel().tolist() == [-3, -1, -1, 1, 1, 3, 3, 5]
+
+
+@pytest.mark.parametrize(
+    ("w_shape", "groups"), [((20, 16, 3, 3), 1), ((16, 1, 3, 3), 16), ((20, 16, 1, 1), 1)]
+)
+def test_what_is_not_prepacked_counts_on_every_call(w_shape, groups):
+    x, constants = random_qlinear((1, 16, 9, 9), w_shape)
+    layer = pickle.loads(pickle.dumps(kp.qlinear_conv2d.prepack(w=constants["w"], groups=groups)))
+    for seed in range(3):
+        rest = random_qlinear(x.shape, w_shape, seed=seed)[1] | {"x_scale": 0.05 + seed / 99}
+        del rest["w"]
+        want = qlinear_answer(x, w=constants["w"], groups=groups, **rest)
+        np.testing.assert_array_equal(layer(channels_last(x), **rest), want)
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "words"),
+    [
+        ({"x": np.zeros((1, 4, 5, 5), np.float32)}, TypeError, "x is float32; expected uint8 or int8"),
+        ({"w": np.zeros((6, 4, 3, 3), np.int16)}, TypeError, "w is int16"),
+        ({"x_zero_point": -1}, ValueError, "x_zero_point must be from 0 to 255"),
+        ({"y_zero_point": 1.5}, TypeError, "y_zero_point must be an integer"),
+        ({"w_zero_point": np.zeros(6, np.uint8)}, TypeError, "w_zero_point is uint8; expected int8"),
+        ({"w_scale": np.ones(5)}, ValueError, r"w_scale has the shape \(5,\); expected a scalar or \(6,\)"),
+        ({"x_scale": np.ones(6)}, ValueError, r"x_scale has the shape \(6,\); expected a scalar$"),
+        ({"x_scale": np.nan}, ValueError, "x_scale must be finite"),
+        ({"w_scale": np.array([1, 1, np.inf, 1, 1, 1], np.float32)}, ValueError, "w_scale must be finite"),
+        ({"y_scale": 0.0}, ValueError, "y_scale must be above zero"),
+        ({"x_scale": 1e30, "y_scale": 1e-30}, ValueError, r"x_scale \* w_scale / y_scale must be finite"),
+        ({"bias": np.zeros(6, np.int64)}, TypeError, "bias is int64; expected int32"),
+        ({"activation": "gelu"}, ValueError, "activation must be None, 'relu' or 'relu6'"),
+        ({"groups": 3}, ValueError, "groups=3 does not divide"),
+    ],
+)
+def test_bad_calls_leave_out_alone(change, error, words):
+    x, constants = random_qlinear((1, 4, 5, 5), (6, 4, 3, 3))
+    out = kp.qlinear_conv2d(x, **constants)  # so that a plan is cached
+    before = out.copy()
+    with pytest.raises(error, match=words):
+        kp.qlinear_conv2d(**{"x": x, **constants} | change, out=out)
+    np.testing.assert_array_equal(out, before)
