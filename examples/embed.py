@@ -1,4 +1,4 @@
-"""Ranks sentences by their similarity to the first, with every matrix product done by kernelpick.
+"""Ranks sentences by their similarity to the first, with an encoder that runs on kernelpick.
 
     python examples/embed.py "How do I bake bread?" "Knead the dough, then let it rise." "Stocks fell."
 
@@ -8,7 +8,7 @@ Needs the extra `examples`. The model is a BERT encoder with mean pooling.
 import argparse
 import sys
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -46,6 +46,9 @@ class Layer:
             return prepack(w.T, bias, activation, int8)
 
         self.heads = config["num_attention_heads"]
+        for part in ("weight", "bias"):  # scaling the queries here saves scaling every score
+            query = weights[name := f"{prefix}.attention.self.query.{part}"]
+            weights[name] = query * (len(query) // self.heads) ** -0.5
         self.project = linear("attention.self.query", "attention.self.key", "attention.self.value")
         self.mix = linear("attention.output.dense")
         self.up = linear("intermediate.dense", activation=config["hidden_act"])
@@ -54,19 +57,15 @@ class Layer:
         self.second_norm = layer_norm(weights, f"{prefix}.output", config)
 
     def __call__(self, x: Floats) -> Floats:
-        tokens, width = x.shape
-        query, key, value = self.project(x).reshape(tokens, 3, self.heads, -1).transpose(1, 2, 0, 3)
-        scores = kp.matmul(query, key.swapaxes(1, 2)) * (width // self.heads) ** -0.5
-        attention = np.exp(scores - scores.max(-1, keepdims=True))
-        context = kp.matmul(attention, value) / attention.sum(-1, keepdims=True)
-        x = self.first_norm(x + self.mix(context.swapaxes(0, 1).reshape(tokens, width)))
-        return self.second_norm(x + self.down(self.up(x)))
+        query, key, value = self.project(x).reshape(len(x), 3, self.heads, -1).transpose(1, 2, 0, 3)
+        context = kp.matmul(kp.softmax(kp.matmul(query, key.swapaxes(1, 2))), value)
+        x = self.first_norm(self.mix(context.swapaxes(0, 1).reshape(x.shape)), skip=x)
+        return self.second_norm(self.down(self.up(x)), skip=x)
 
 
-def layer_norm(weights: dict[str, Floats], prefix: str, config: dict[str, Any]) -> Callable[[Floats], Floats]:
-    gain, shift = weights[f"{prefix}.LayerNorm.weight"], weights[f"{prefix}.LayerNorm.bias"]
-    eps = config["layer_norm_eps"]
-    return lambda x: (x - x.mean(-1, keepdims=True)) / np.sqrt(x.var(-1, keepdims=True) + eps) * gain + shift
+def layer_norm(weights: dict[str, Floats], prefix: str, config: dict[str, Any]) -> Callable[..., Floats]:
+    gamma, beta = weights[f"{prefix}.LayerNorm.weight"], weights[f"{prefix}.LayerNorm.bias"]
+    return kp.layer_norm.prepack(gamma=gamma, beta=beta, eps=config["layer_norm_eps"])
 
 
 class Encoder:
@@ -83,16 +82,20 @@ class Encoder:
             Layer(weights, f"encoder.layer.{i}", config, int8) for i in range(config["num_hidden_layers"])
         ]
 
+    def __call__(self, ids: Sequence[int]) -> Floats:
+        """The last layer's state for each token."""
+        x = self.norm(self.words[list(ids)], skip=self.positions[: len(ids)])
+        for layer in self.layers:
+            x = layer(x)
+        return x
+
     def embed(self, sentence: str) -> Floats:
         """A vector of length 1."""
         ids = self.tokenizer.encode(sentence).ids
         if len(ids) > self.max_tokens:
             print(f"note: only {self.max_tokens} tokens of {sentence[:30]!r}... count", file=sys.stderr)
             ids = ids[: self.max_tokens - 1] + ids[-1:]  # the last is the separator
-        x = self.norm(self.words[ids] + self.positions[: len(ids)])
-        for layer in self.layers:
-            x = layer(x)
-        mean: Floats = x.mean(0)
+        mean: Floats = self(ids).mean(0)
         return mean / np.linalg.norm(mean)
 
 
@@ -119,7 +122,9 @@ def main() -> None:
 
     seconds = defaultdict(list)
     for call in calls:
-        seconds[f"{call.op}.{call.kernel}" + ", prepacked" * call.facts["prepacked"]].append(call.seconds)
+        seconds[f"{call.op}.{call.kernel}" + ", prepacked" * call.facts.get("prepacked", False)].append(
+            call.seconds
+        )
     print("\nKernels that ran:")
     for kernel, times in sorted(seconds.items(), key=lambda item: -sum(item[1])):
         print(f"  {kernel:48} {len(times):5} calls {sum(times) * 1e3:8.2f} ms")

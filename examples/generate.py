@@ -1,4 +1,4 @@
-"""Streams a language model's reply to a prompt, with every matrix product done by kernelpick.
+"""Streams a language model's reply to a prompt, from a decoder that runs on kernelpick.
 
     python examples/generate.py "Why is the sky blue?" --bits 4
 
@@ -40,10 +40,7 @@ def linear(w: NDArray[Any], bits: int | None, block_size: int) -> Callable[[Floa
 
 
 def rms_norm(gain: NDArray[Any], eps: float) -> Callable[[Floats], Floats]:
-    # A sum of squares, not np.dot: NumPy's BLAS has threads of its own, which would compete with ours.
-    # The width is folded into the constants, because sum() costs less per call than mean().
-    scale, floor = gain.astype(np.float32) * len(gain) ** 0.5, eps * len(gain)
-    return lambda x: x / np.sqrt((x * x).sum(-1, keepdims=True) + floor) * scale
+    return kp.rms_norm.prepack(gamma=gain.astype(np.float32), eps=eps)
 
 
 class Layer:
@@ -83,9 +80,7 @@ class Layer:
         if tokens > 1:
             future = ~np.tri(tokens, dtype=bool)
             np.copyto(scores.reshape(-1, tokens, seen)[:, :, -tokens:], -np.inf, where=future)
-        scores -= scores.max(-1, keepdims=True)
-        np.exp(scores, out=scores)
-        context = kp.matmul(scores, values) / scores.sum(-1, keepdims=True)
+        context = kp.matmul(kp.softmax(scores), values)
         x = x + self.mix(context.reshape(-1, tokens, size).swapaxes(0, 1).reshape(tokens, -1))
 
         gate, up = self.up(self.second_norm(x)).reshape(tokens, 2, -1).swapaxes(0, 1)
