@@ -51,6 +51,25 @@ def test_any_call(kernel, sizes, dtype, arrange, columns, activation, per_row, s
 
 
 @every_kernel
+@pytest.mark.parametrize(
+    ("low", "high"), [(-64, 64), (-128, 0), (-1, 127), (-65, 64), (-128, 127), (127, 255), (9, 9)]
+)
+@pytest.mark.parametrize("order", "CF")
+def test_weights_at_the_ends_of_a_reduced_range(kernel, low, high, order):
+    a = np.where(normal(9, 37) < 0, F32(0), F32(255))
+    b = np.where(normal(37, 19) < 0, low, high).astype(np.int8 if low < 0 else np.uint8, order)
+    b[:, :18] = np.maximum(b[:, :18], low + (high - low) // 2)  # the lowest shows only late
+    for result in both_ways(kernel, a, b=b, scale=1, zero_point=5):
+        np.testing.assert_array_equal(result, a.astype(int) @ (b.astype(int) - 5))
+
+
+@every_kernel
+def test_an_empty_sum_is_zero_whatever_its_scale(kernel):
+    for result in both_ways(kernel, normal(1, 0), b=any_bytes(0, 2), scale=F32([np.nan, np.inf])):
+        assert result.tolist() == [[0, 0]]
+
+
+@every_kernel
 def test_pairs_of_products_do_not_saturate(kernel):
     for result in both_ways(
         kernel, np.array([[255, 255]], F32), b=np.array([[127], [127]], np.int8), scale=1

@@ -47,6 +47,17 @@ def test_any_call_on_every_kernel(layer, order, x_type, w_type, symmetric, activ
     assert_exact_everywhere(ORDERS[order](x), constants | geometry | {"activation": activation})
 
 
+@pytest.mark.parametrize(("low", "high"), [(-64, 64), (-128, 0), (-1, 127), (-65, 64), (-128, 127)])
+@pytest.mark.parametrize("groups", [1, 2])
+def test_weights_at_the_ends_of_a_reduced_range(low, high, groups):
+    x, constants = random_qlinear((1, 38, 5, 6), (18, 38 // groups, 1, 3))
+    w = np.where(constants["w"] < 0, low, high).astype(np.int8)
+    w[9:] //= 2  # so that the groups' ranges differ
+    assert_exact_everywhere(
+        np.where(x < 128, 0, 255).astype(np.uint8), constants | {"w": w, "groups": groups}
+    )
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("order", ["planes", "channels last"])
 @pytest.mark.parametrize(

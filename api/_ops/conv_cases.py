@@ -134,7 +134,7 @@ def qlinear_cases(random: np.random.Generator) -> Iterator[Call]:
     for layer, activation, (x_type, w_type) in zip([*_LAYERS, *deep], cycle([None, "relu", "relu6"]), types):
         call = _integers(make, layer, x_type, w_type)
         plain, last = _in_both_orders(call)[:: make.pick(1, -1)]
-        yield plain
+        yield plain | {"w": plain["w"] >> make.pick(0, 1)}  # some with a reduced range
         bound = make.pick(10**4, 10**4, 2**31)
         yield last | {
             "w_scale": random.uniform(0.005, 0.01, layer.outputs).astype(np.float32),

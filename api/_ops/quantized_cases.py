@@ -94,5 +94,10 @@ def dynamic_cases(random: np.random.Generator) -> Iterator[Call]:
         yield call | make.epilogue(n) | {"per_row": make.pick(True, False), "b": np.asfortranarray(call["b"])}
     for shape in [*_LARGE, (5, 33100, 17), (33, 40, 1), *EMPTY]:
         yield make.dynamic(shape, next(types)) | make.epilogue(shape[2]) | {"per_row": shape[0] < 100}
+    for shape, dtype in zip(
+        [(19, 70, 33), (14, 3000, 17)], ["int8", "uint8"], strict=True
+    ):  # a reduced range
+        call = make.dynamic(shape, dtype)
+        yield call | {"b": call["b"] >> 1}
     call = make.dynamic((6, 40, 33), "int8")
     yield from (call | {"a": a} for a in (call["a"][0], call["a"].reshape(2, 3, 40), np.abs(call["a"])))

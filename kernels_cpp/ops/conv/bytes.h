@@ -13,55 +13,76 @@ void dequantize(const uint8_t* from, Index count, uint8_t flip, float zero, floa
   for (; done < count; ++done) to[done] = static_cast<float>(from[done] ^ flip) - zero;
 }
 
+// A `Narrowing` rounds scaled accumulators, adds the zero point, clamps them, and stores their bytes.
+struct PlainNarrowing {
+  template <int kRuns>
+  KP_INLINE static void store(const Requantization& job, const Float (&values)[kRuns][kPerRun],
+                              uint8_t* out) {
+    KP_UNROLLED_FOR (int run = 0; run < kRuns; ++run) {
+      Int integers[kPerRun];
+      KP_UNROLLED_FOR (int v = 0; v < kPerRun; ++v)
+        integers[v] = integer_in(at_most(job.high, at_least(job.low, values[run][v])) + kRounding) + job.zero;
+      const Bytes16 bytes = Simd::low_bytes(integers) ^ static_cast<int8_t>(job.flip);
+      std::memcpy(out + run * sizeof bytes, &bytes, sizeof bytes);
+    }
+  }
+};
+
+enum class Input { kFloats, kSymmetric, kAnyZeros };
+
 // Stage by stage, so that no instruction waits for the one before it.
-template <bool kFromFloats, bool kTerms, int kRuns>
+template <class Narrowing, Input kInput, int kRuns>
 KP_INLINE void requantize_runs(const Requantization& job, const uint32_t* sums, Index column,
                                uint32_t row_sum, uint32_t excess, uint8_t* out) {
   Float values[kRuns][kPerRun];
   KP_FOR_TILE (run, kRuns, v, kPerRun) {
     const Index at = column + (run * kPerRun + v) * kLanes;
     Bits sum = load_words(sums + at);
-    if (kFromFloats) sum = reinterpret_cast<Bits>(__builtin_convertvector(reinterpret_cast<Float>(sum), Int));
-    if (kTerms) sum -= load_words(job.zeros + at) * row_sum + excess;
+    if (kInput == Input::kFloats)
+      sum = reinterpret_cast<Bits>(__builtin_convertvector(reinterpret_cast<Float>(sum), Int));
+    if (kInput == Input::kAnyZeros) sum -= load_words(job.zeros + at) * row_sum;
+    if (kInput != Input::kFloats) sum -= excess;
     values[run][v] = Simd::in_order(reinterpret_cast<Float>(sum + load_words(job.starts + at)));
   }
   KP_FOR_TILE (run, kRuns, v, kPerRun) {
     const Float multipliers = Simd::load(job.multipliers + column + (run * kPerRun + v) * kLanes);
     values[run][v] = Simd::in_order(to_float(reinterpret_cast<Bits>(values[run][v])) * multipliers);
   }
-  KP_FOR_TILE (run, kRuns, v, kPerRun)
-    values[run][v] = Simd::in_order(at_most(job.high, at_least(job.low, values[run][v])) + kRounding);
-  KP_UNROLLED_FOR (int run = 0; run < kRuns; ++run) {
-    Int integers[kPerRun];
-    KP_UNROLLED_FOR (int v = 0; v < kPerRun; ++v)
-      integers[v] = reinterpret_cast<Int>(values[run][v]) - (std::bit_cast<int32_t>(kRounding) - job.zero);
-    const Bytes16 bytes = Simd::low_bytes(integers) ^ static_cast<int8_t>(job.flip);
-    std::memcpy(out + run * sizeof bytes, &bytes, sizeof bytes);
+  if constexpr (kRuns == 2) {
+    Narrowing::store(job, values, out);
+  } else {
+    PlainNarrowing::store(job, values, out);
   }
 }
 
-template <bool kFromFloats, bool kTerms>
+template <class Narrowing, Input kInput>
 void requantize_as(const Requantization& given) {
   constexpr Index kRun = sizeof(Bytes16);
   const Requantization job = given;  // or each store could change it
   for (Index row = 0; row < job.rows; ++row) {
     const uint32_t* sums = static_cast<const uint32_t*>(job.sums) + row * job.sums_step;
-    const uint32_t row_sum = kTerms ? job.terms[row].sum : 0, excess = kTerms ? job.terms[row].excess : 0;
+    const uint32_t row_sum = job.terms ? job.terms[row].sum : 0;
+    const uint32_t excess =
+        (job.terms ? job.terms[row].excess : 0) + (kInput == Input::kAnyZeros ? 0 : 128 * row_sum);
     uint8_t* const out = job.out + row * job.out_step;
     Index column = 0;
     for (; column + 2 * kRun <= job.columns; column += 2 * kRun)
-      requantize_runs<kFromFloats, kTerms, 2>(job, sums, column, row_sum, excess, out + column);
-    for (; column < job.columns; column += kRun) {
-      uint8_t ragged[kRun];
-      const bool whole = column + kRun <= job.columns;
-      requantize_runs<kFromFloats, kTerms, 1>(job, sums, column, row_sum, excess,
-                                              whole ? out + column : ragged);
-      if (!whole) std::memcpy(out + column, ragged, job.columns - column);
+      requantize_runs<Narrowing, kInput, 2>(job, sums, column, row_sum, excess, out + column);
+    if (job.columns - column == kRun) {
+      requantize_runs<Narrowing, kInput, 1>(job, sums, column, row_sum, excess, out + column);
+    } else if (column < job.columns) {
+      uint8_t ragged[2 * kRun];
+      job.columns - column < kRun
+          ? requantize_runs<Narrowing, kInput, 1>(job, sums, column, row_sum, excess, ragged)
+          : requantize_runs<Narrowing, kInput, 2>(job, sums, column, row_sum, excess, ragged);
+      copy_few(ragged, job.columns - column, out + column);
     }
   }
 }
 
+template <class Narrowing = PlainNarrowing>
 void requantize(const Requantization& job) {
-  if (job.dtype == KP_FLOAT32) return requantize_as<true, false>(job);
-  job.terms ? requantize_as<false, true>(job) : requantize_as<false, false>(job);
+  if (job.dtype == KP_FLOAT32) return requantize_as<Narrowing, Input::kFloats>(job);
+  job.zeros ? requantize_as<Narrowing, Input::kAnyZeros>(job)
+            : requantize_as<Narrowing, Input::kSymmetric>(job);
 }

@@ -25,18 +25,17 @@ kp_status convolve_bytes(const kp_call& call) {
   return convolve_bytes(call, kMicro, kTransforms);
 }
 
-#define KP_WHEN_WINOGRAD \
-  "window == (3, 3) and stride == dilation == (1, 1) and groups == 1 and 16 <= channels <= 1024"
-
+constexpr char kWhenWinograd[] =
+    "window == (3, 3) and stride == dilation == (1, 1) and groups == 1 and 16 <= channels <= 1024";
 constexpr char kWhenPointwise[] =
     "window == stride == (1, 1) and padding == (0, 0, 0, 0) and groups == 1 and channels_last and dtype == "
     "'float32'";
 
-// Transforming the weights takes as long as some hundred pixels do, and reading them as a few dozen. Larger
+// Transforming the weights takes as long as some hundred pixels do, and reading them as about a dozen. Larger
 // tiles save more, until their weights outgrow the caches.
 constexpr char kPreferWinograd4[] =
-    "outputs >= 16 and channels * outputs <= 131072 and (pixels >= 500 or prepacked and pixels >= 100)";
-constexpr char kPreferWinograd2[] = "outputs >= 16 and (pixels >= 150 or prepacked and pixels >= 25)";
+    "outputs >= 16 and channels * outputs <= 131072 and (pixels >= 400 or prepacked and pixels >= 16)";
+constexpr char kPreferWinograd2[] = "outputs >= 16 and (pixels >= 100 or prepacked and pixels >= 16)";
 
 }  // namespace kp::conv
 
@@ -58,10 +57,10 @@ constexpr char kPreferWinograd2[] = "outputs >= 16 and (pixels >= 150 or prepack
   KP_CONV_KERNEL(run_on(pointwise), "matmul", kTapsLayout, .name = prefix "_pointwise", .needs = features,  \
                  .when = kWhenPointwise, .priority = rank + 2);                                             \
   KP_CONV_KERNEL(run_on(convolve<kMicro, Method::kWinograd2>), "matmul tiles", kWinograd2Layout,            \
-                 .name = prefix "_winograd2", .needs = features, .when = KP_WHEN_WINOGRAD,                  \
+                 .name = prefix "_winograd2", .needs = features, .when = kWhenWinograd,                     \
                  .prefer = kPreferWinograd2, .priority = rank + 3);                                         \
   KP_CONV_KERNEL(run_on(convolve<kMicro, Method::kWinograd4>), "matmul tiles", kWinograd4Layout,            \
-                 .name = prefix "_winograd4", .needs = features, .when = KP_WHEN_WINOGRAD,                  \
+                 .name = prefix "_winograd4", .needs = features, .when = kWhenWinograd,                     \
                  .prefer = kPreferWinograd4, .priority = rank + 4);                                         \
   KP_QLINEAR_KERNEL(run_on(convolve_bytes<kMicro>), "dynamic_quantize_matmul tiles", kByteTapsLayout,       \
                     .name = prefix "_indirect", .needs = features, .when = "not depthwise",                 \

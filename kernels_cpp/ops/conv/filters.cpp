@@ -138,31 +138,36 @@ void Filters::pack_panel(Index group, Index column, const Index* levels) const {
     for_each_weight(first + done, [](float plain, float& packed) { packed = plain; });
 }
 
-// Returns the largest sum of an output's squares.
+// Returns the largest sum of an output's squares. A channel's lines are made whole before they go to their
+// positions, which compete for the same sets of the cache.
 float Filters::transform_panel(Index column) const {
   constexpr int kLanes = Simd::kLanes;
   const matmul::Panels from = panels(0, 0, column);
   const Index width = from.row_step, channels = w_.channels;
-  float largest = 0;
-  for (Index at = 0; at < panel_; at += kLanes) {
-    const int count = static_cast<int>(std::clamp<Index>(width - at, 0, kLanes));
-    const float* source = static_cast<const float*>(from.data) + at;
-    float* to = static_cast<float*>(transformed(0, column).data) + at;
-    Simd::Float squares{};
-    for (Index channel = 0; channel < channels; ++channel, source += width, to += panel_) {
-      Simd::Float taps[3][3] = {};
+  const Scratch scratch((positions() + 1) * panel_ * sizeof(float));
+  float *const squares = scratch.as<float>(), *const lines = squares + panel_;
+  std::fill_n(squares, (positions() + 1) * panel_, 0);
+  for (Index channel = 0; channel < channels; ++channel) {
+    for (Index at = 0; at < width; at += kLanes) {
+      Simd::Float taps[3][3], sum = Simd::load(squares + at);
       KP_FOR_TILE (row, 3, tap, 3) {
-        const Index offset = (3 * row + tap) * channels * width;
-        if (count)
-          taps[row][tap] =
-              count == kLanes ? Simd::load(source + offset) : Simd::load_first(source + offset, count);
-        squares += taps[row][tap] * taps[row][tap];
+        const float* source =
+            static_cast<const float*>(from.data) + ((3 * row + tap) * channels + channel) * width + at;
+        taps[row][tap] =
+            width - at >= kLanes ? Simd::load(source) : Simd::load_first(source, int(width - at));
+        sum += taps[row][tap] * taps[row][tap];
       }
-      size_ == 2 ? transform<4>(taps, to, channels * panel_) : transform<6>(taps, to, channels * panel_);
+      Simd::store(squares + at, sum);
+      size_ == 2 ? transform<4>(taps, lines + at, panel_) : transform<6>(taps, lines + at, panel_);
     }
-    for (int i = 0; i < kLanes; ++i) largest = std::max(largest, squares[i]);
+    float* to = static_cast<float*>(transformed(0, column).data) + channel * panel_;
+    for (Index position = 0, count = positions(), panel = panel_; position < count;
+         ++position, to += channels * panel) {
+      for (Index at = 0; at < panel; at += 2 * kLanes)
+        std::memcpy(to + at, lines + position * panel + at, 2 * sizeof(Simd::Float));
+    }
   }
-  return largest;
+  return *std::max_element(squares, squares + panel_);
 }
 
 void Filters::pack(int threads) const {

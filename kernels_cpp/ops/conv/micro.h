@@ -11,6 +11,15 @@ namespace kp::conv {
 // Rows of weights, biases and terms are filled up to a multiple of this, so that vectors may read past them.
 constexpr Index kWidestVector = 16;
 
+// For runs that are often too short to repay a call of memcpy.
+KP_INLINE void copy_few(const uint8_t* from, Index count, uint8_t* to) {
+  if (count < 8 || count > 32) return void(std::memcpy(to, from, count));
+  for (Index done = 0; done < count; done += 8) {
+    const Index at = std::min(done, count - 8);
+    std::memcpy(to + at, from + at, 8);
+  }
+}
+
 // An activation as bounds, which cost little in registers, and what is left for a pass of its own.
 struct Bounds {
   float low = -std::numeric_limits<float>::infinity(), high = std::numeric_limits<float>::infinity();
@@ -71,7 +80,8 @@ struct Requantization {
   kp_dtype dtype;
   Index sums_step, rows, columns;
   const quantized::RowTerms* terms;  // or null
-  const uint32_t *starts, *zeros;
+  const uint32_t* starts;
+  const uint32_t* zeros;  // or null, if all are 128
   const float* multipliers;
   float low, high;  // of the scaled accumulator
   int32_t zero;     // the result's zero point, as if it were signed
@@ -90,7 +100,8 @@ struct Micro {
   void (*requantize)(const Requantization&);
 };
 
-// F(2 x 2, 3 x 3) in integers, which is exact. Channels come in whole steps of the quantised tiles.
+// F(2 x 2, 3 x 3) in integers, which is exact. Channels go in the quantised tiles' steps, and the last step
+// overlaps the one before it.
 struct IntegerTransforms {
   // Of (byte ^ flip) - zero. A position's steps are `step_step` apart.
   void (*to_positions)(const Tile<const uint8_t, int16_t>&, Index step_step, uint8_t flip, int16_t zero);

@@ -10,5 +10,6 @@
 template <int kSize>
 constexpr Transforms kTransforms{to_positions<kSize>, to_pixels<kSize>};
 
-template <const matmul::Micro& kFloats>
-constexpr Micro kMicroOver{kFloats, depthwise, kTransforms<2>, kTransforms<4>, dequantize, requantize};
+template <const matmul::Micro& kFloats, class Narrowing = PlainNarrowing>
+constexpr Micro kMicroOver{kFloats,        depthwise,  kTransforms<2>,
+                           kTransforms<4>, dequantize, requantize<Narrowing>};

@@ -13,8 +13,10 @@ namespace {
 #include "ops/conv/bytes.h"
 // clang-format on
 
-constexpr Micro kMicro{
-    .floats = matmul::kPortable, .depthwise = depthwise, .dequantize = dequantize, .requantize = requantize};
+constexpr Micro kMicro{.floats = matmul::kPortable,
+                       .depthwise = depthwise,
+                       .dequantize = dequantize,
+                       .requantize = requantize<>};
 
 }  // namespace
 

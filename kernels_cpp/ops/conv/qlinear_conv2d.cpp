@@ -85,7 +85,9 @@ kp_status convolve_bytes(const kp_call& call, const Micro& micro, const IntegerT
       return run_staged(part, in, out, 0, threads,
                         [&](const Convolution& slab, int its_threads) { depthwise.run(slab, its_threads); });
     }
-    const BytePiece piece{filters, requantizer, first, Used(call).tiles<quantized::DynamicMicro>()};
+    const quantized::DynamicMicro& tiles = Used(call).tiles<quantized::DynamicMicro>();
+    const bool seven_bits = !transforms && tiles.seven_bits && filters.fit_seven_bits();
+    const BytePiece piece{filters, requantizer, first, seven_bits ? *tiles.seven_bits : tiles, seven_bits};
     if (!transforms) start_indirect(part, piece);
     run_staged(part, in, out, filters.bytes(), threads, [&](const Convolution& slab, int its_threads) {
       transforms ? run_winograd(slab, piece, *transforms, its_threads)

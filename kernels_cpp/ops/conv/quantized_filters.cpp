@@ -7,6 +7,7 @@ namespace {
 
 using quantized::DynamicWeights;
 using quantized::kPanel;
+using quantized::kStep;
 
 // Weights that pay for threads.
 constexpr Index kManyWeights = 1 << 16;
@@ -58,12 +59,19 @@ size_t ByteFilters::group_bytes() const {
 }
 
 ByteFilters::Matrix ByteFilters::matrix(Index group) const {
-  return with_matrix(group, nullptr,
-                     [](const DynamicWeights& weights) { return Matrix{weights.words(), weights.sums()}; });
+  return with_matrix(group, nullptr, [](const DynamicWeights& weights) {
+    return Matrix{weights.words(), weights.sums(), weights.lowest()};
+  });
+}
+
+bool ByteFilters::fit_seven_bits() const {
+  Index group = 0;
+  while (group < groups_ && matrix(group).lowest >= 0) ++group;
+  return group == groups_;
 }
 
 quantized::Lines<uint32_t> ByteFilters::transformed(Index position, Index column) const {
-  const Index lines = w_.channels / 2;
+  const Index lines = padded_channels() / 2;
   const quantized::Lines<uint32_t> all{reinterpret_cast<uint32_t*>(data_ + taps_bytes()),
                                        kPositions * lines * kPanel};
   return all.from(position * lines, column);
@@ -118,18 +126,22 @@ void ByteFilters::transform_panel(Index first) const {
   using Pairs = int16_t __attribute__((vector_size(16)));
   const Images w = w_;
   const uint8_t flip = flip_of(w.dtype);
-  const Index position_step = w.channels / 2 * kPanel;
+  const Index position_step = padded_channels() / 2 * kPanel, whole = w.channels / kStep * kStep;
   uint32_t* to = const_cast<uint32_t*>(transformed(0, first).data);
-  for (Index channel = 0; channel < w.channels; channel += 2) {
+  for (Index level = 0; level < padded_channels(); level += 2) {
     for (Index column = first; column < first + kPanel; column += 4, to += 4) {
       Pairs taps[3][3] = {}, rows[3][4], line[4];
-      for (int i = 0; i < 8 && column + i / 2 < w.count; ++i) {
-        const uint8_t* from = w.at<uint8_t>(column + i / 2, 0, 0) + (channel + i % 2) * w.channel_step;
+      for (int i = 0; i < 8; ++i) {
+        const Index output = column + i / 2;
+        const Index channel = level + i % 2 - (level < whole ? 0 : padded_channels() - w.channels);
+        if (level >= whole && channel < whole) continue;
+        if (output == ones())
+          KP_FOR_TILE (row, 3, tap, 3) taps[row][tap][i] = 1;
+        if (output >= w.count) continue;
+        const uint8_t* from = w.at<uint8_t>(output, 0, 0) + channel * w.channel_step;
         KP_FOR_TILE (row, 3, tap, 3)
           taps[row][tap][i] = (from[row * w.row_step + tap * w.pixel_step] ^ flip) - 128;
       }
-      if (column == ones())
-        KP_FOR_TILE (row, 3, tap, 3) taps[row][tap] = Pairs{1, 1};
       KP_UNROLLED_FOR (int row = 0; row < 3; ++row)
         evaluate(taps[row][0], taps[row][1], taps[row][2], rows[row]);
       KP_UNROLLED_FOR (int j = 0; j < 4; ++j) {

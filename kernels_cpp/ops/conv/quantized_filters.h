@@ -5,8 +5,9 @@
 // tap instead, unchanged.
 //
 // "taps+winograd2" goes on with the transformed weights, made signed and times 4, as pairs of int16_t: panels
-// with a line for each position and then pair of channels. One more panel has a filter of ones, which adds up
-// each window for the zero points.
+// with a line for each position and then pair of channels. Their last step of channels overlaps the one
+// before it, with zeros there. One more panel has a filter of ones, which adds up each window for the zero
+// points.
 #pragma once
 
 #include "ops/conv/geometry.h"
@@ -48,7 +49,7 @@ class ByteFilters {
   Index depth() const { return w_.height * w_.width * w_.channels; }
 
   size_t bytes() const {
-    return taps_bytes() + (winograd_ ? (ones() + quantized::kPanel) * kPositions * w_.channels * 2 : 0);
+    return taps_bytes() + (winograd_ ? (ones() + quantized::kPanel) * kPositions * padded_channels() * 2 : 0);
   }
   ByteFilters in(void* memory) const { return {w_, groups_, winograd_, memory}; }
 
@@ -63,9 +64,12 @@ class ByteFilters {
   struct Matrix {
     quantized::Lines<uint32_t> words;
     const int64_t* sums;
+    int lowest;  // as in DynamicWeights
   };
   Matrix matrix(Index group) const;
+  bool fit_seven_bits() const;
 
+  Index padded_channels() const { return round_up(w_.channels, quantized::kStep); }
   Index ones() const { return round_up(w_.count, quantized::kPanel); }  // the column of that filter
   quantized::Lines<uint32_t> transformed(Index position, Index column) const;
 

@@ -16,15 +16,6 @@ constexpr Index kTallestBand = 100, kDeepestLayer = 512, kWidestTask = 512;
 
 constexpr Index kRowsAtOnce = 16;
 
-// Segments of a few channels are too short to repay a call.
-inline void copy(const uint8_t* from, Index count, uint8_t* to) {
-  if (count < 8 || count > 32) return void(std::memcpy(to, from, count));
-  for (Index done = 0; done < count; done += 8) {
-    const Index at = std::min(done, count - 8);
-    std::memcpy(to + at, from + at, 8);
-  }
-}
-
 class Band {
  public:
   Band(const Convolution& convolution, const BytePiece& piece, const Windows<uint8_t>& windows, Index top,
@@ -50,9 +41,12 @@ class Band {
   void run(Index group, Index left, Index columns) {
     const Index width = round_up(columns, kPanel);
     const bool deep = depth_ > kDeepestIn32Bits;
-    const quantized::Lines<uint32_t> words = piece_.filters.matrix(group).words;
+    const ByteFilters::Matrix matrix = piece_.filters.matrix(group);
+    const quantized::Lines<uint32_t>& words = matrix.words;
     std::fill_n(terms_.as<RowTerms>(), rows_, RowTerms{.zero = piece_.requantizer.x_zero() - 128});
     if (deep) std::fill_n(totals_.as<int64_t>(), rows_ * width, 0);
+    const Index output = group * of_.group_outputs() + left;
+    uint8_t* const out = of_.y.at<uint8_t>(0, 0, top_) + output;
     Index level = 0;
     do {
       const Index depth = std::min(layer_, depth_ - level);
@@ -62,27 +56,29 @@ class Band {
            .panels = width / kPanel,
            .steps = depth / kStep,
            .a = values_.as<char>(),
-           .b = {words.from(level / 4, left)},
+           .b = {.words = words.from(level / 4, left), .middle = float(matrix.lowest)},
            .c = sums_.as<void>(),
            .c_step = width,
            .addend = deep || level == 0 ? nullptr : sums_.as<void>(),
            .addend_step = width,
            .workspace = workspace_.as<void>(),
-           .next = quantized::region_of(words.from(level + depth < depth_ ? (level + depth) / 4 : 0, left),
-                                        layer_ / 4, columns)});
+           .next = level + depth < depth_
+                       ? quantized::region_of(words.from((level + depth) / 4, left), layer_ / 4, columns)
+                       : matmul::Region{reinterpret_cast<uintptr_t>(out), columns, of_.y.pixel_step, rows_}});
       for (Index i = 0; deep && i < rows_ * width; ++i) totals_.as<int64_t>()[i] += sums_.as<int32_t>()[i];
       level += depth;
     } while (level < depth_);
 
-    const Index output = group * of_.group_outputs() + left;
+    for (Index row = 0; piece_.seven_bits && row < rows_; ++row)
+      terms_.as<RowTerms>()[row].excess =
+          excess_of(terms_.as<RowTerms>()[row], piece_.filters.depth(), matrix.lowest);
     const Sums sums{deep ? totals_.as<void>() : sums_.as<void>(),
                     deep ? KP_INT64 : KP_INT32,
                     width,
                     rows_,
                     columns,
                     terms_.as<RowTerms>()};
-    piece_.requantizer.write(sums, piece_.first + output, of_.y.at<uint8_t>(0, 0, top_) + output,
-                             of_.y.pixel_step);
+    piece_.requantizer.write(sums, piece_.first + output, out, of_.y.pixel_step);
   }
 
  private:
@@ -107,7 +103,7 @@ class Band {
       for (Index segment = 0, done = 0; !in_place && segment < count; ++segment) {
         const Index from = segment ? 0 : skipped, part = std::min(length - from, real - done);
         for (Index i = 0; i < rows; ++i)
-          copy(table[segment * rows_ + top + i] + offset + from, part, joined[i] + done);
+          copy_few(table[segment * rows_ + top + i] + offset + from, part, joined[i] + done);
         done += part;
       }
       for (Index row = top; row < top + rows;

@@ -25,7 +25,8 @@ class Band {
         tiling_(convolution, 2),
         top_(top),
         rows_(rows),
-        a_step_(round_up(rows * of_.x.channels, 64) + 32),
+        depth_(piece.filters.padded_channels()),
+        a_step_(round_up(rows * depth_, 64) + 32),
         c_step_(rows * kBlockWidth + 16),
         spread_(kPositions * a_step_ * sizeof(int16_t)),
         sums_(kPositions * c_step_ * sizeof(int32_t)),
@@ -56,7 +57,7 @@ class Band {
       const uint8_t* pixels[kPositions];
       tiling_.find_input(place, blanks, pixels);
       const Index in_group = row % tiles_.rows, group_top = row - in_group;
-      int16_t* const to = spread_.as<int16_t>() + group_top * of_.x.channels + in_group * kStep;
+      int16_t* const to = spread_.as<int16_t>() + group_top * depth_ + in_group * kStep;
       transforms_.to_positions({pixels, 0, of_.x.channels, to, a_step_},
                                std::min(tiles_.rows, rows_ - group_top) * kStep, flip_of(of_.x.dtype),
                                piece_.requantizer.x_zero());
@@ -70,12 +71,12 @@ class Band {
       const auto next = piece_.filters.transformed(last ? 0 : position + 1, last ? next_column : column);
       tiles_.multiply({.rows = rows_,
                        .panels = width / kPanel,
-                       .steps = of_.x.channels / kStep,
+                       .steps = depth_ / kStep,
                        .a = reinterpret_cast<char*>(spread_.as<int16_t>() + position * a_step_),
                        .b = {piece_.filters.transformed(position, column)},
                        .c = sums_.as<int32_t>() + position * c_step_,
                        .c_step = kBlockWidth,
-                       .next = quantized::region_of(next, of_.x.channels / 2, width)});
+                       .next = quantized::region_of(next, depth_ / 2, width)});
     }
     for (Index row = 0; row < rows_; ++row) {
       int32_t *const upper = pixels_.as<int32_t>() + 2 * row * kBlockWidth, *const lower =
@@ -112,7 +113,7 @@ class Band {
   const quantized::Tiles& tiles_;
   const IntegerTransforms& transforms_;
   const Tiling tiling_;
-  const Index top_, rows_;
+  const Index top_, rows_, depth_;
   const Index a_step_, c_step_;  // between positions, with one more cache line to keep them in different sets
   const Scratch spread_, sums_, pixels_, terms_;
 };

@@ -71,8 +71,8 @@ void Requantizer::take_off(Index first, Index count, const int64_t* column_sums,
 void Requantizer::write(const Sums& sums, Index first, uint8_t* out, Index out_step) const {
   if (overflows_ || sums.dtype == KP_INT64) return write_slowly(sums, first, out, out_step);
   micro_.requantize({sums.data, sums.dtype, sums.step, sums.rows, sums.columns, sums.terms, starts_ + first,
-                     zeros_ + first, multipliers_ + first, job_.low, job_.high, job_.zero, job_.flip, out,
-                     out_step});
+                     symmetric_ ? nullptr : zeros_ + first, multipliers_ + first, job_.low, job_.high,
+                     job_.zero, job_.flip, out, out_step});
 }
 
 // What Micro::requantize does, in 64 bits.

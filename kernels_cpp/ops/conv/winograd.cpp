@@ -28,7 +28,8 @@ void Magnitudes::note(int32_t input, int32_t output) { raise_to(input_, input), 
 
 bool Magnitudes::are_safe(float largest_norm, Index size) const {
   const double input = std::bit_cast<float>(input_.load()), output = std::bit_cast<float>(output_.load());
-  const double most_cancellation = size == 4 ? 16 : 64;
+  // At these, its error on inputs with a large offset is within the bound, and close to a direct sum's.
+  const double most_cancellation = size == 4 ? 16 : 32;
   return input <= FLT_MAX && output <= FLT_MAX && input * largest_norm <= most_cancellation * output;
 }
 

@@ -143,7 +143,10 @@ void arrange_row(const uint8_t* from, uint8_t flip, const Row& given, RowTerms& 
     if (kPaired) pairs += both_halves(even * odd);
     store_step<Element, 8, Writer>(row, step, bytes);
   }
-  const Words sum = both_halves(sums);
-  terms.sum += sum[0] + sum[1] + sum[2] + sum[3] - row.steps * kStep * terms.zero;
-  terms.excess += pairs[0] + pairs[1] + pairs[2] + pairs[3];
+  const Words parts = both_halves(sums);
+  Words both =
+      __builtin_shufflevector(parts, pairs, 0, 4, 1, 5) + __builtin_shufflevector(parts, pairs, 2, 6, 3, 7);
+  both += __builtin_shufflevector(both, both, 2, 3, 0, 1);
+  terms.sum += both[0] - row.steps * kStep * terms.zero;
+  if (kPaired) terms.excess += both[1];
 }

@@ -47,6 +47,8 @@ class Columns {
     float *scales = reinterpret_cast<float*>(exact_sums() + width_), *bias = scales + width_;
     uint32_t *zeros = reinterpret_cast<uint32_t*>(bias + width_), *sums = zeros + width_;
     read_columns<float>(argument(call, DynamicWeights::kScale), left, count, scales);
+    if (weights.k == 0)
+      std::fill_n(scales, whole, 0);  // an empty sum is zero, even if its scale is not finite
     read_columns<float>(argument(call, DynamicWeights::kBias), left, count, bias);
     const kp_value& zero_point = argument(call, DynamicWeights::kZeroPoint);
     read_columns<uint8_t>(zero_point, left, count, zeros);
@@ -64,12 +66,13 @@ class Columns {
 class DynamicJob final : public Job {
  public:
   DynamicJob(const kp_call& call, const DynamicWeights& weights, const Activations& a,
-             const DynamicMicro& micro, Path path)
+             const DynamicMicro& micro, Path path, int lowest)
       : Job(sizes_of(weights, a, micro, path), micro, path),
         call_(call),
         weights_(weights),
         a_(a),
         micro_(micro),
+        lowest_(lowest),
         per_row_(argument(call, DynamicWeights::kPerRow).integer),
         shared_(per_row_ ? RowTerms{} : terms_for(range_of_all())) {}
 
@@ -113,6 +116,7 @@ class DynamicJob final : public Job {
         const float* values = a_.read(band.top + row, level, depth, scratch.as<float>());
         micro_.quantize(place_of(band, row, level, values), path_, terms);
       }
+      terms.excess += excess_of(terms, weights_.k, lowest_);
       terms.zero += micro_.offset;
       reinterpret_cast<RowTerms*>(band.terms)[row] = terms;
     }
@@ -154,7 +158,8 @@ class DynamicJob final : public Job {
                     .panels = whole / kPanel,
                     .steps = depth / kStep,
                     .a = layer_at(band, level),
-                    .b = {words_at(level, left, columns, packed.as<uint32_t>(), terms.exact_sums())},
+                    .b = {.words = words_at(level, left, columns, packed.as<uint32_t>(), terms.exact_sums()),
+                          .middle = float(lowest_)},
                     .workspace = workspace.as<char>(),
                     .next = source_after(level, left)};
         const bool scales_now = !deep && level + depth == sizes_.depth;
@@ -192,6 +197,7 @@ class DynamicJob final : public Job {
   const DynamicWeights& weights_;
   const Activations& a_;
   const DynamicMicro& micro_;
+  const int lowest_;  // what the tiles take off the weights
   const bool per_row_;
   const RowTerms shared_;
 };
@@ -201,7 +207,9 @@ class DynamicJob final : public Job {
 kp_status run(const kp_call& call, const DynamicMicro& micro, Path path) {
   const DynamicWeights weights(call);
   const Activations a(argument(call, DynamicWeights::kA), micro.floats);
-  DynamicJob(call, weights, a, micro, path).run(call.threads);
+  const bool narrow = path == Path::kBlocked && micro.seven_bits && weights.lowest() >= 0;
+  DynamicJob(call, weights, a, narrow ? *micro.seven_bits : micro, path, narrow ? weights.lowest() : 0)
+      .run(call.threads);
   return KP_DONE;
 }
 

@@ -73,7 +73,24 @@ void DynamicWeights::pack(Index column, Index columns, Index level, Index levels
   }
 }
 
+// Weights that use all their bits show that in the first line.
+int DynamicWeights::find_lowest() const {
+  const int inner = by_rows() ? 1 : 0;
+  const Index length = b_.shape[inner], step = b_.strides[inner];
+  const uint8_t flip = offset;
+  uint8_t low = 255, high = 0;
+  for (Index line = 0; line < b_.shape[1 - inner] && high - low <= 128; ++line) {
+    const uint8_t* from = data<uint8_t>(b_) + line * b_.strides[1 - inner];
+    for (Index i = 0; i < length; ++i) {
+      const uint8_t value = from[i * step] ^ flip;
+      low = std::min(low, value), high = std::max(high, value);
+    }
+  }
+  return high - low <= 128 ? low : -1;
+}
+
 void DynamicWeights::pack_all(int threads) const {
+  sums()[round_up(n, kPanel)] = find_lowest();
   std::fill_n(sums(), round_up(n, kPanel), 0);
   parallel_for(divide_up(n, kColumnsPerTask), threads, [&](Index task) {
     const Index column = task * kColumnsPerTask, panel_step = words().panel_step;

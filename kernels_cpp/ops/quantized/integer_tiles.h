@@ -183,15 +183,27 @@ struct DynamicTile : PlainTile<typename Dot::Element> {
     }
   }
 
+  // Plain sums go straight from the registers, which shows in a shallow product.
+  template <int Rows, int Vectors>
+  KP_INLINE static void finish(const Block& block, const Place& place, const Bits (&sums)[Rows][Vectors]) {
+    if (!block.row_terms && !block.addend) {
+      const Target target(block, place);
+      KP_FOR_TILE (r, Rows, v, Vectors) target.store(r, v, sums[r][v]);
+      return;
+    }
+    Bits spilled[Rows * Vectors];
+    KP_FOR_TILE (r, Rows, v, Vectors) spilled[r * Vectors + v] = sums[r][v];
+    store<Vectors>(block, place, spilled, Rows);
+  }
+
   template <int Rows, int Panels, class Reader>
   [[gnu::noinline]] static void run(const Block& block, const Place& place, Reader reader) {
     constexpr int kVectors = Panels * kPerPanel;
     const char* a = group_at<Element>(block, place.row);
     Cursor<uint32_t, Panels> words(place.b.words);
-    Bits sums[Rows][kVectors], spilled[Rows * kVectors];
+    Bits sums[Rows][kVectors];
     KP_FOR_TILE (r, Rows, v, kVectors) sums[r][v] = Bits{};
     for (Index steps = block.steps; steps; --steps) integer_step<Dot, false>(sums, a, words, reader);
-    KP_FOR_TILE (r, Rows, v, kVectors) spilled[r * kVectors + v] = sums[r][v];
-    store<kVectors>(block, place, spilled, Rows);
+    finish(block, place, sums);
   }
 };

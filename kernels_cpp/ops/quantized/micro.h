@@ -36,6 +36,11 @@ struct RowTerms {
   int64_t excess;  // what the tiles' way of multiplying adds to every sum of this row
 };
 
+// What a row's sums over `k` levels gain when `lowest` is taken off all the weights.
+inline int64_t excess_of(const RowTerms& terms, Index k, int lowest) {
+  return -lowest * (terms.sum + int64_t{k} * terms.zero);
+}
+
 struct ColumnTerms {
   const float *scales, *bias;
   const uint32_t *zeros, *sums;
@@ -115,6 +120,10 @@ struct DynamicMicro : Method {
 
   // Where tiles widen both factors anyway: for signed 16-bit weights, two to a word, and activations alike.
   Tiles halves{};
+
+  // Where it is faster, the blocked path for weights that lie within 128 of Strip::middle, and not below it.
+  // Its tiles take that off them, and so a row has `excess_of` as its excess.
+  const DynamicMicro* seven_bits = nullptr;
 };
 
 }  // namespace kp::quantized

@@ -58,7 +58,7 @@ struct PairedTile : DynamicTile<Dot> {
     constexpr int kVectors = Panels * kPerPanel;
     const char* a = group_at<int16_t>(block, place.row);
     Lines<uint32_t> words = place.b.words;
-    Bits sums[Rows][kVectors], spilled[Rows * kVectors];
+    Bits sums[Rows][kVectors];
     KP_FOR_TILE (r, Rows, v, kVectors) sums[r][v] = load_bits(vector_in(words, v) - kPanel);
     for (Index steps = block.steps; steps; --steps) {
       reader.at_step();
@@ -67,7 +67,6 @@ struct PairedTile : DynamicTile<Dot> {
       keep_in_register(a += Rows * kStep * sizeof(int16_t));
       keep_in_register(words.data += kStep / 2 * kPanel);
     }
-    KP_FOR_TILE (r, Rows, v, kVectors) spilled[r * kVectors + v] = sums[r][v];
-    DynamicTile<Dot>::template store<kVectors>(block, place, spilled, Rows);
+    DynamicTile<Dot>::finish(block, place, sums);
   }
 };
