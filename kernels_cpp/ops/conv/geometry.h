@@ -57,6 +57,12 @@ struct Convolution {
   Index group_channels() const { return x.channels / groups; }
   Index group_outputs() const { return y.channels / groups; }
 
+  // How many rows of `bytes` each of `threads` may have, if all scratch memory is to stay under twice the
+  // images.
+  Index rows_within_budget(Index bytes, int threads) const {
+    return (x.bytes() + y.bytes()) * 3 / 2 / threads / std::max<Index>(bytes, 1);
+  }
+
   // As many of `threads` as the work pays for.
   int threads_for(int threads) const;
 };

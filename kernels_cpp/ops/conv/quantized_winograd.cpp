@@ -12,7 +12,11 @@ using quantized::kStep;
 using quantized::RowTerms;
 
 constexpr Index kPositions = ByteFilters::kPositions;
-constexpr Index kTallestBand = 25, kBlockWidth = 64;
+
+// Each band reads all the weights, so a lower one would wait for memory.
+constexpr Index kLowestBand = 15, kTallestBand = 50;
+
+constexpr Index kBlockWidth = 32;
 
 class Band {
  public:
@@ -125,7 +129,12 @@ void run_winograd(const Convolution& convolution, const BytePiece& piece, const 
   const Images &x = convolution.x, &y = convolution.y;
   const Scratch blanks(x.channels);
   std::fill_n(blanks.as<uint8_t>(), x.channels, piece.requantizer.x_zero() ^ flip_of(x.dtype));
-  const Tasks tasks({Tiling(convolution, 2).count(), piece.tiles.halves.rows, kTallestBand},
+  const Index tile_bytes =
+      kPositions * piece.filters.padded_channels() * 2 + (kPositions + 4) * kBlockWidth * 4;
+  const Index fitting =
+      std::min<Index>(convolution.rows_within_budget(tile_bytes, threads), host->l2_bytes / 2 / tile_bytes);
+  const Index tallest = std::clamp(fitting, kLowestBand, kTallestBand);
+  const Tasks tasks({Tiling(convolution, 2).count(), piece.tiles.halves.rows, tallest},
                     {y.channels, kPanel, y.channels}, threads);
   tasks.run([&](Index top, Index rows, Index left, Index columns) {
     Band(convolution, piece, transforms, top, rows).run(blanks.as<uint8_t>(), left, left + columns);

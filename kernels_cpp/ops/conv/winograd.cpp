@@ -45,7 +45,9 @@ void run_winograd(const Convolution& convolution, const Filters& filters, Index 
   const Scratch blanks(channels * sizeof(float));
   std::fill_n(blanks.as<float>(), channels, 0);
 
-  const Index fitting = host->l2_bytes / 2 / sizeof(float) / (positions * (line + kBlockWidth));
+  const Index tile_bytes = positions * (line + kBlockWidth) * sizeof(float);
+  const Index fitting =
+      std::min<Index>(convolution.rows_within_budget(tile_bytes, threads), host->l2_bytes / 2 / tile_bytes);
   const Index tallest = round_up(std::clamp(fitting, kLowestBand, kTallestBand), tiles.rows);
   const Tasks tasks({tiling.count(), tiles.rows, tallest}, {y.channels, filters.column_unit(), y.channels},
                     threads);
