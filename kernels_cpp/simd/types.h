@@ -1,4 +1,5 @@
-// Element types, and the system headers that vector code needs before its target region opens.
+// Element types, and the system headers that vector code needs before its target region opens. See also
+// x86.h.
 //
 // Each header beside this one defines `Simd` for one instruction set, and is included inside a target
 // region and an anonymous namespace. `Simd` has:
@@ -23,9 +24,7 @@
 
 #include "kernelpick/target.h"
 
-#if KP_X86_64
-#include <immintrin.h>
-#elif KP_AARCH64
+#if KP_AARCH64
 #include <arm_neon.h>
 #endif
 

@@ -1,6 +1,7 @@
 // The convolutions with AVX2.
 
 #include "ops/conv/drivers.h"
+#include "simd/x86.h"
 
 namespace kp::conv {
 

@@ -1,6 +1,7 @@
 // The convolutions with AVX-512.
 
 #include "ops/conv/drivers.h"
+#include "simd/x86.h"
 
 namespace kp::conv {
 

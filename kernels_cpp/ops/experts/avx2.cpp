@@ -2,6 +2,7 @@
 
 #include "ops/experts/driver.h"
 #include "ops/experts/micro.h"
+#include "simd/x86.h"
 
 namespace kp::experts {
 

@@ -1,6 +1,7 @@
 // matmul and gemm with AVX-512.
 
 #include "ops/matmul/driver.h"
+#include "simd/x86.h"
 
 namespace kp::matmul {
 

@@ -1,6 +1,7 @@
 // The normalisations and softmaxes with AVX2.
 
 #include "ops/norms/kernels.h"
+#include "simd/x86.h"
 
 namespace kp::norms {
 

@@ -1,6 +1,7 @@
 // The normalisations and softmaxes with AVX-512.
 
 #include "ops/norms/kernels.h"
+#include "simd/x86.h"
 
 namespace kp::norms {
 

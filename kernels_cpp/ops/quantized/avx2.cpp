@@ -1,6 +1,7 @@
 // The quantised products with AVX2.
 
 #include "ops/quantized/drivers.h"
+#include "simd/x86.h"
 
 namespace kp::quantized {
 

@@ -1,6 +1,7 @@
 // matmul_nbits in float with AVX-512.
 
 #include "ops/quantized/drivers.h"
+#include "simd/x86.h"
 
 namespace kp::quantized {
 

@@ -1,6 +1,7 @@
 // The integer products with AVX-512 VNNI.
 
 #include "ops/quantized/drivers.h"
+#include "simd/x86.h"
 
 namespace kp::quantized {
 

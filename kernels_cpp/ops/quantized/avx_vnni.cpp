@@ -1,6 +1,7 @@
 // The integer products with AVX-VNNI, which is VNNI in 16 registers of 256 bits.
 
 #include "ops/quantized/drivers.h"
+#include "simd/x86.h"
 
 namespace kp::quantized {
 
