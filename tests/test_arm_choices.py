@@ -34,7 +34,7 @@ def test_each_cpu_gets_its_own_kernels(cpu, floats, int8, int4):
     assert kp.matmul.explain(a[0], B, cpu=cpu).chosen == f"{floats}_rows"
     assert kp.dynamic_quantize_matmul.explain(a, BYTES, 1.0, cpu=cpu).chosen == int8
     assert kp.matmul_nbits.explain(a, **Q, compute="int8", cpu=cpu).chosen == int4
-    assert kp.matmul_nbits.explain(a, **Q, cpu=cpu).chosen == "neon_float"
+    assert kp.matmul_nbits.explain(a, **Q, cpu=cpu).chosen == f"{floats}_float"
 
 
 def test_sme1_is_not_taken_for_sme2():

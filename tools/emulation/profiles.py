@@ -42,7 +42,7 @@ class Profile:
 
 
 _PORTABLE, _AVX2 = Choices(*["portable"] * 4), Choices(*["avx2"] * 4)
-_SME2 = Choices("sme2", "sme2", "sme2", "neon")
+_SME2 = Choices(*["sme2"] * 4)
 # Pointer authentication is slow to emulate. Without FA64, NEON is illegal in streaming mode.
 _MAX = "max,pauth=off"
 # QEMU warns at every start of the features that it cannot give a process. No kernel uses them.
@@ -58,7 +58,7 @@ PROFILES = {profile.name: profile for profile in [
     Profile("i8mm", "Apple M2", "aarch64", f"{_MAX},sve=off,sme=off",
             "neon dotprod i8mm", Choices("neon", "i8mm", "i8mm", "neon"), "i8mm"),
     Profile("sme1", "Snapdragon 8 Elite Gen 5", "aarch64", f"{_MAX},sme_fa64=off",
-            "neon dotprod i8mm sve sme", Choices("sme1", "sme1", "i8mm", "neon"), "sme1", _QEMU_10),
+            "neon dotprod i8mm sve sme", Choices("sme1", "sme1", "i8mm", "sme1"), "sme1", _QEMU_10),
     Profile("sme2", "Dimensity 9500", "aarch64", f"{_MAX},sme_fa64=off",
             "neon dotprod i8mm sve sme sme2", _SME2, "sme2"),
     Profile("sme2-nosve", "Apple M4", "aarch64", f"{_MAX},sve=off",

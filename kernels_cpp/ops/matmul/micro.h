@@ -95,6 +95,6 @@ struct Micro {
 };
 
 // For other ops to build on. Only a kernel that needs the same features may call their functions.
-extern const Micro kPortable, kAvx2, kAvx512, kNeon;
+extern const Micro kPortable, kAvx2, kAvx512, kNeon, kSme1, kSme2;
 
 }  // namespace kp::matmul

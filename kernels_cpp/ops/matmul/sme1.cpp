@@ -20,6 +20,8 @@ KP_SME_END
 constexpr Micro kMany{}, kOneRow{};
 #endif
 
+const Micro kSme1 = kMany;
+
 KP_SME_PRODUCT_KERNELS("sme1", "sme", 60);
 
 }  // namespace kp::matmul

@@ -20,6 +20,8 @@ KP_SME_END
 constexpr Micro kMany{}, kOneRow{};
 #endif
 
+const Micro kSme2 = kMany;
+
 KP_SME_PRODUCT_KERNELS("sme2", "sme2", 70);
 
 }  // namespace kp::matmul
