@@ -107,7 +107,7 @@ def read_image(path: str) -> Image.Image:
     """As a viewer shows it: upright, in 8-bit colour, and on white where it is transparent."""
     with Image.open(path) as stored:
         image = ImageOps.exif_transpose(stored)
-    if image.mode.startswith("I"):
+    if image.mode.startswith("I;16") or (image.mode == "I" and np.asarray(image).max() > 255):
         image = Image.fromarray((np.asarray(image) >> 8).clip(0, 255).astype(np.uint8))
     return Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA")).convert("RGB")
 

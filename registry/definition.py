@@ -22,7 +22,8 @@ class Packing:
     shaping: tuple[str, ...]  # optional parameters that are fixed along with the weights
     known_facts: Callable[..., Mapping[str, Any]]  # checks the constants, given by name
     extras: tuple[str, ...] = ()  # stored with the weights if they are constants too; floats as float32
-    widened: tuple[str, ...] = ()  # weights that are stored as float32 too, as all in float64 are
+    widened: tuple[str, ...] = ()  # weights that are stored as float32 too
+    narrowed: tuple[str, ...] = ()  # weights that are stored as float32 if they are wider
 
     def stored(self, constants: Mapping[str, Any]) -> tuple[str, ...]:
         """Those that a layout takes over."""
@@ -42,6 +43,7 @@ class Uses(NamedTuple):
     op: "Op"
     # From the facts, of which `prepack` knows only some, and the optional parameters that are set.
     calls: Callable[[Mapping[str, Any], frozenset[str]], Iterable[Use]]
+    any_layout: bool = True  # whether its layouts can hold matrices in a plug-in's
 
 
 @dataclass(frozen=True, eq=False)

@@ -66,8 +66,10 @@ class Parameter(NamedTuple):
 
 
 def _as_float(name: str, value: Any) -> float:
-    if isinstance(value, np.ndarray | np.generic) and value.ndim == 0:
+    if isinstance(value, np.generic):
         value = value.item()
+    elif is_viewable(value) and (array := as_array(name, value)).shape in ((), (1,)):  # as ONNX stores scales
+        value = array.item()
     if not isinstance(value, Real) or isinstance(value, bool):
         raise TypeError(f"{name} must be a real number, not {type(value).__name__}")
     try:

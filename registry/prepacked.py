@@ -107,15 +107,18 @@ class Prepacked(Dispatcher):
         return self
 
     def __repr__(self) -> str:
-        layout = f" as {self._weights.layout.name}" if self._weights else ""
+        layout = f" as {self._weights.name}" if self._weights else ""
         return f"<prepacked {self._definition.name}{self.__signature__}, {self.nbytes:,} bytes{layout}>"
 
 
 def _used_with_layout(packer: Kernel, machine: Machine, known: Request) -> Kernel | None:
     """The best kernel of the op that `packer` uses, among those whose layout serves all its uses."""
     chains = [each.eligible for each in select_used(packer, machine, known).values()]
-    for kernel in chains[0] if chains else ():
-        if kernel.layout and all(kernel.layout in [each.layout for each in chain] for chain in chains):
+    if not (packer._uses and chains):
+        return None
+    for kernel in chains[0]:
+        can_hold = kernel.layout and (kernel._built_in or packer._uses.any_layout)
+        if can_hold and all(kernel.layout in [each.layout for each in chain] for chain in chains):
             return kernel
     return None
 

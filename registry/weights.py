@@ -35,13 +35,18 @@ class PackedWeights:
         }
         as_float32 = (*op.packing.extras, *op.packing.widened)
         for name, source in sources.items():
-            if source.dtype.kind not in "iu" and (name in as_float32 or source.itemsize > 4):
+            narrows = name in op.packing.narrowed and source.itemsize > 4
+            if source.dtype.kind not in "iu" and (name in as_float32 or narrows):
                 sources[name] = source.astype(np.float32, copy=False)
         self.stand_ins = {name: stand_in(source.shape, source.dtype) for name, source in sources.items()}
         self.slots = tuple(op.slots[name] for name in sources)
         self._shaping = {name: constants[name] for name in op.packing.shaping}
         self.buffer = self.layout.pack(self._as_values(sources), threads_under(in_force()), self._used)
         self._warned = False
+
+    @property
+    def name(self) -> str:
+        return f"{self.layout.name} in {self.used_layout}" if self.used_layout else self.layout.name
 
     def _as_values(self, weights: Mapping[str, Any]) -> Values:
         return tuple(map({**self._shaping, **weights}.get, self._op.slots))
@@ -62,7 +67,7 @@ class PackedWeights:
                 "%s: the weights are packed as %s, and no kernel of that layout is to run this call. "
                 "Each such call unpacks a temporary copy, which is slow; explain() gives the reasons.",
                 self._op.name,
-                self.layout.name,
+                self.name,
             )
         weights = self.unpacked()
         return tuple(weights.get(name, value) for name, value in zip(self._op.slots, values, strict=True))

@@ -131,7 +131,7 @@ def test_a_bad_call_is_named_and_leaves_out_alone(call, error, message):
     assert (out == 7).all()
 
 
-@pytest.mark.parametrize("alpha", [2, 2.0, F32(2), np.float16(2), np.int8(2), np.array(2.0)])
+@pytest.mark.parametrize("alpha", [2, 2.0, F32(2), np.float16(2), np.int8(2), np.array(2.0), F32([2])])
 def test_a_real_number_of_any_type(alpha):
     assert_close(kp.gemm(A, B, alpha=alpha, trans_a=np.False_, trans_b=0), 2 * product(A, B))
 

@@ -104,6 +104,8 @@ def test_pictures_read_as_a_viewer_shows_them(example, pixels, tmp_path):
     grey = pixels[..., :1]
     assert (stored(Image.fromarray(grey[..., 0])) == grey).all()
     assert (stored(Image.fromarray(grey[..., 0] * np.uint16(257))) == grey).all()
+    Image.fromarray(grey[..., 0].astype(np.int32)).save(tmp_path / "wide.tiff")
+    assert (np.asarray(example["read_image"](tmp_path / "wide.tiff")) == grey).all()
     assert (stored(Image.fromarray(np.dstack([pixels, 0 * grey]))) == 255).all()
 
 

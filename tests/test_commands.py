@@ -44,6 +44,11 @@ def test_kernels(run):
             "gemm 8x64 b=32x64 trans_b=true alpha=-0.5 --prepack",
             {"n": 32, "trans_b": True, "prepacked": True},
         ),
+        ("conv2d 1x8x5x6.CL 4x8x1x1", {"channels_last": True, "channels": 8, "width": 6}),
+        (
+            "qlinear_conv2d 1x8x5x6:uint8 0.1 3 4x8x3x3:int8 4 4:int8 0.2 5",
+            {"channels_last": False, "outputs": 4},
+        ),
     ],
 )
 def test_explain_reads_the_short_form(run, line, facts):

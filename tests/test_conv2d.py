@@ -255,6 +255,7 @@ def test_scratch_stays_under_twice_the_input_and_the_result():
         ({"stride": (1, 1, 1)}, ValueError, "stride must be an integer or a pair"),
         ({"stride": np.array([1, 1])}, TypeError, "stride must be an integer or a pair"),
         ({"dilation": (1, 1.5)}, TypeError, "each of dilation must be an integer"),
+        ({"padding": 2**31 - 1}, ValueError, "the result is too large"),
         ({"padding": -1}, ValueError, "padding must be from 0"),
         ({"padding": "full"}, ValueError, "'valid' or 'same'"),
         ({"padding": None}, TypeError, "padding must be"),
@@ -265,6 +266,14 @@ def test_scratch_stays_under_twice_the_input_and_the_result():
 def test_bad_calls(change, error, words):
     with pytest.raises(error, match=words):
         kp.conv2d(**{"x": normal(1, 4, 5, 5), "w": normal(6, 4, 3, 3)} | change)
+
+
+def test_prepack_refuses_no_call_that_could_follow():
+    x, w = normal(1, 4, 2, 2), normal(6, 4, 3, 3)
+    assert_within_bound(kp.conv2d.prepack(x=x, w=w)(padding=1), answer(x, w, **SAME))
+    assert_within_bound(
+        kp.conv2d.prepack(w=w, dilation=10**9)(x, padding="same"), answer(x, w[:, :, 1:2, 1:2])
+    )
 
 
 @pytest.mark.parametrize("change", [{"groups": 4}, {"stride": 0}, {"bias": normal(4)}, {"padding": "full"}])

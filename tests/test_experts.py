@@ -138,7 +138,7 @@ def test_floats_are_data(op, weights):
         assert_mixture(layer(X, LOGITS, **keywords), mixture(X, LOGITS, **floats, **keywords))
     for limit in (-1.0, np.nan):
         out = np.ones_like(X)
-        with pytest.raises(ValueError, match="limit cannot be negative or NaN"):
+        with pytest.raises(ValueError, match="limit must be None, or a number from 0 up"):
             layer(X, LOGITS, limit=limit, out=out)
         assert (out == 1).all()
 

@@ -178,7 +178,7 @@ def test_a_reply_keeps_its_multi_byte_characters(run, folder, weights, bits, op)
         status, out, err = run("Hello", "--model", folder, "--bits", bits, "--system", "")
     assert (status, out) == (0, "é大🙂!\n")
     assert re.fullmatch(r"prompt: 34 tokens, [\d.]+ tokens/s; generation: 11 tokens, [\d.]+ tokens/s\n", err)
-    assert {call.op for call in calls if call.facts["prepacked"]} == {op}
+    assert {call.op for call in calls if call.facts.get("prepacked")} == {op}
 
 
 @pytest.mark.parametrize(

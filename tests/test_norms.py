@@ -96,6 +96,27 @@ def test_means_and_magnitudes_cost_no_accuracy(kernel, standardize, width):
 
 
 @each_kernel
+@pytest.mark.parametrize("width", [40, 70_000])
+@pytest.mark.parametrize(("dtype", "mean"), [(F32, 1e3), (F32, 1e6), (np.float16, 0)])
+def test_addends_cost_no_accuracy_far_from_zero(kernel, width, dtype, mean):
+    x, gamma = (normal(3, width) + np.c_[[mean, 0, -mean]]).astype(dtype), normal(width)
+    skip, bias = normal(3, width, dtype=dtype, seed=1), np.full(width, 3e5, F32)
+    for addends in [{"skip": skip}, {"bias": bias}, {"skip": skip, "bias": bias}]:
+        assert_close(
+            kp.layer_norm(x, gamma, **addends, kernel=kernel), answers.layer_norm(x, gamma, **addends), dtype
+        )
+
+
+@each_kernel
+@pytest.mark.parametrize("dtype", [F32, np.float16])
+def test_a_crop_of_channels_last_stays_so(kernel, dtype):
+    x, gamma = channels_last(normal(2, 6, 8, 7, dtype=dtype))[:, :, 1:-1, ::-2], normal(6)
+    got = kp.group_norm(x, 3, gamma, kernel=kernel)
+    assert_close(got, answers.group_norm(x, 3, gamma), dtype)
+    assert got.strides == channels_last(got).strides
+
+
+@each_kernel
 @pytest.mark.parametrize("dtype", [F32, bfloat16])
 def test_rms_norm_of_any_magnitude(kernel, dtype):
     x, gamma = (normal(5, 50) * np.array([[1], [1e20], [3e37], [1e-25], [1e-38]])).astype(dtype), normal(50)

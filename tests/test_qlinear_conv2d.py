@@ -100,6 +100,22 @@ def test_a_sum_and_its_bias_may_pass_32_bits():
     assert assert_exact_everywhere(x, constants).item() == 128
 
 
+@pytest.mark.parametrize(
+    ("dtype", "points"),
+    [(np.uint8, (np.int8(3), 200)), (np.int8, (3, -5)), (np.int8, (np.array(3, np.int8), 5))],
+)
+def test_prepack_takes_the_zero_points_of_either_type(dtype, points):
+    x, constants = random_qlinear((1, 4, 5, 5), (6, 4, 3, 3), dtype)
+    assert_exact_everywhere(x, constants | {"x_zero_point": points[0], "y_zero_point": points[1]})
+
+
+def test_depthwise_goes_some_channels_at_a_time():
+    x, constants = random_qlinear((1, 203, 7, 7), (203, 1, 3, 3))
+    assert_exact_everywhere(
+        channels_last(x), constants | {"groups": 203, "padding": (2, 2, 2, 2), "dilation": (2, 2)}
+    )
+
+
 def test_ties_go_to_even():
     x, constants = plain(
         np.arange(-7, 8, 2, np.int8).reshape(1, 1, 1, 8),

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from experts_support import assert_mixture, float_experts, inputs, mixture, quantized_experts
-from support import MINIMAL, normal
+from support import MINIMAL, assert_close, normal
 
 import kernelpick as kp
 
@@ -148,3 +148,17 @@ class TestPlugins:
         with only():
             assert_mixture(layer(X, LOGITS), WANT)
             assert_mixture(pickle.loads(pickle.dumps(layer))(X, LOGITS), WANT)
+
+    def test_its_own_weights_keep_their_type(self, only):
+        b = normal(4, 5, dtype=float)
+        with only("mine_wide"):
+            layer = kp.matmul.prepack(b=b)
+            assert (layer.explain(b.T).chosen, layer.nbytes) == ("mine_wide", b.nbytes)
+
+    def test_a_1x1_convolution_runs_on_it_unless_it_is_prepacked(self, only):
+        x, w = normal(1, 5, 6, 8).transpose(0, 3, 1, 2), normal(9, 8, 1, 1)
+        want = np.einsum("nchw,oc->nohw", x.astype(float), w[..., 0, 0])
+        with only("mine_packs"):
+            assert_close(kp.conv2d(x, w), 2 * want)
+            for kernel in (None, kp.conv2d.explain(x, w).chosen):
+                assert_close(kp.conv2d.prepack(kernel, w=w)(x), want)

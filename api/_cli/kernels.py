@@ -13,10 +13,12 @@ if TYPE_CHECKING:
     from kernelpick.registry.op import Op
 
 _EXAMPLES = """\
-An array is SHAPE[.T][:TYPE], and float32 unless it says otherwise. MxKxN stands for MxK KxN.
+An array is SHAPE[.T|.CL][:TYPE], and float32 unless it says otherwise. .CL is channels-last.
+MxKxN stands for MxK KxN, and a number with a point is a scalar.
 
   kernelpick explain matmul 1x576x1536
   kernelpick explain matmul 128x768 3072x768.T:float16 bias=3072 activation=gelu --prepack
+  kernelpick explain qlinear_conv2d 1x64x56x56.CL:uint8 0.1 128 64x64x3x3:int8 0.1 0 0.2 128
   kernelpick explain gemm 8x64 32x64 trans_b=true alpha=0.5 --cpu server.json
 """
 

@@ -4,7 +4,7 @@ import ast
 import re
 import sys
 from math import prod
-from typing import Any
+from typing import Any, get_args
 
 import ml_dtypes
 import numpy as np
@@ -16,7 +16,7 @@ from kernelpick.registry.op import Op
 from kernelpick.registry.parameters import Parameter, Role
 
 _SHORT_NAMES = {"f16": "float16", "bf16": "bfloat16", "f32": "float32", "f64": "float64"}
-_ARRAY = re.compile(r"(?P<sizes>[^.:]*)(?P<before>\.T)?(:(?P<dtype>\w+))?(?P<after>\.T)?")
+_ARRAY = re.compile(r"(?P<sizes>[^.:]*)(?P<before>\.T|\.CL)?(:(?P<dtype>\w+))?(?P<after>\.T|\.CL)?")
 _THREE = re.compile(r"(\d+)[xX,](\d+)[xX,](\d+)(:\w+|)")  # MxKxN, for both operands of a product
 
 
@@ -38,13 +38,16 @@ def read_array(text: str) -> Array:
     """An array with the shape and strides that `text` means. It has no memory, so it must never be read."""
     match = _ARRAY.fullmatch(text)
     if not match:
-        raise ValueError(f"{text!r} is no array; write SHAPE[.T][:TYPE], as in 128x768.T:float16")
+        raise ValueError(f"{text!r} is no array; write SHAPE[.T|.CL][:TYPE], as in 128x768.T:float16")
     shape, dtype = read_sizes(match["sizes"]), read_dtype(match["dtype"] or "float32")
+    order = (match["before"] or match["after"]) if len(shape) > 1 else None
+    if order == ".CL":
+        shape = (shape[0], *shape[2:], shape[1])
     strides = [dtype.itemsize * prod(shape[axis + 1 :]) for axis in range(len(shape))]
     if prod(shape) * dtype.itemsize > sys.maxsize:
         raise ValueError(f"no array can be as large as {text}")
     array = as_strided(np.empty(1, f"V{dtype.itemsize}"), shape, strides, writeable=False).view(dtype)
-    return array.swapaxes(-1, -2) if (match["before"] or match["after"]) and array.ndim > 1 else array
+    return np.moveaxis(array, -1, 1) if order == ".CL" else array.swapaxes(-1, -2) if order else array
 
 
 def _read_literal(text: str) -> Any:
@@ -57,10 +60,10 @@ def _read_literal(text: str) -> Any:
 def _means_array(parameter: Parameter, text: str) -> bool:
     """A user's op does not say which parameters are arrays. A bare number is one only if it is required."""
     if parameter.role is not Role.ANY:
-        return parameter.role is Role.ARRAY
-    if parameter.formal.annotation is int:
+        return parameter.role is Role.ARRAY and not isinstance(_read_literal(text), float)
+    if text.isdecimal() and int in (parameter.formal.annotation, *get_args(parameter.formal.annotation)):
         return False
-    return bool(re.fullmatch(r"\d+([xX]\d+)*(\.T|:\w+)*", text)) and not (
+    return bool(re.fullmatch(r"\d+([xX]\d+)*(\.T|\.CL|:\w+)*", text)) and not (
         text.isdecimal() and parameter.optional
     )
 

@@ -77,7 +77,7 @@ conv2d = add_op(
             ("w",), ("groups",), lambda **constants: known_facts(check, FLOAT32, constants), widened=("w",)
         ),
         conv_workloads,
-        Uses(matmul, _uses),
+        Uses(matmul, _uses, any_layout=False),
         tolerance=1e-4,
     )
 )

@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelpick._ops.activations import FORMULAS
+from kernelpick._ops.orders import channels_last
 from kernelpick._ops.product_cases import Call
 from kernelpick._ops.quantized_cases import QuantizedMaker
-from kernelpick.registry.arrays import Array
 
 
 class _Layer(NamedTuple):
@@ -49,6 +49,10 @@ _LAYERS = [
     _Layer((1, 20, 37, 30), 80, (1, 1), 2),
     _Layer((3, 40, 1, 1), 33, (1, 1)),
     _Layer((1, 64, 15, 9), 70, (1, 1)),
+    *[
+        _Layer((2, channels, 5, 3), outputs, (1, 1))
+        for channels, outputs in [(1, 16), (7, 17), (9, 1), (16, 65)]
+    ],
     # Winograd's, with tiles that hang over each edge.
     _Layer((1, 16, 1, 1), 1, (3, 3), 1, 1),
     _Layer((2, 19, 7, 10), 21, (3, 3), 1, (0, 1, 1, 2)),
@@ -80,10 +84,6 @@ _STANDARD = [
 ]
 
 
-def _channels_last(x: Array) -> Array:
-    return x.transpose(0, 2, 3, 1).copy().transpose(0, 3, 1, 2)
-
-
 def _floats(make: QuantizedMaker, layer: _Layer, dtype: str = "float32") -> Call:
     return {"x": make.array(layer.x, dtype), "w": make.array(layer.w, dtype), **layer.geometry}
 
@@ -104,7 +104,7 @@ def _integers(make: QuantizedMaker, layer: _Layer, x_type: str = "uint8", w_type
 
 
 def _in_both_orders(call: Call) -> list[Call]:
-    return [call, call | {"x": _channels_last(call["x"])}]
+    return [call, call | {"x": channels_last(call["x"])}]
 
 
 def conv_cases(random: np.random.Generator) -> Iterator[Call]:
@@ -115,11 +115,11 @@ def conv_cases(random: np.random.Generator) -> Iterator[Call]:
     for layer, activation, dtype in zip(_LAYERS, cycle(FORMULAS), types):
         call = _floats(make, layer)
         bias = make.array((layer.outputs,), make.pick("float32", "float64", "float16"))
-        yield call | {"x": _channels_last(call["x"]), "bias": bias, "activation": activation}
+        yield call | {"x": channels_last(call["x"]), "bias": bias, "activation": activation}
         x = make.array(layer.x, dtype)
         yield call | {
-            "x": x if dtype == "float32" else make.pick(x, _channels_last(x)),
-            "w": _channels_last(call["w"]),
+            "x": x if dtype == "float32" else make.pick(x, channels_last(x)),
+            "w": channels_last(call["w"]),
         }
     yield _floats(make, _PLAIN[0], "float16")
 

@@ -1,5 +1,6 @@
 """How a convolution's windows move over its input: what conv2d and qlinear_conv2d share."""
 
+import sys
 from collections.abc import Callable, Mapping
 from math import prod
 from typing import Any, NamedTuple
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kernelpick._ops.floats import name_of
+from kernelpick._ops.orders import is_channels_last, suggests_channels_last
 from kernelpick._ops.quantized import require_integer
 from kernelpick.registry.arrays import Array, stand_in
 from kernelpick.registry.spec import Spec
@@ -93,8 +95,9 @@ def conv_spec(x: Array, w: Array, stride: Any, padding: Any, dilation: Any, grou
             f"expected w to have {channels // groups} channels, not {w.shape[1]}"
         )
     geometry = read_geometry((height, width), w.shape[2:], stride, padding, dilation)
+    if max(batch, 1) * max(outputs, 1) * prod(geometry.size) * x.itemsize > sys.maxsize:
+        raise ValueError(f"with the padding {geometry.padding}, the result is too large for any array")
     attributes = {"stride": geometry.stride, "padding": geometry.padding, "dilation": geometry.dilation}
-    channels_last = x.transpose(0, 2, 3, 1).flags.c_contiguous
     spec = Spec(
         (batch, outputs, *geometry.size),
         x.dtype,
@@ -108,29 +111,23 @@ def conv_spec(x: Array, w: Array, stride: Any, padding: Any, dilation: Any, grou
         window=w.shape[2:],
         **attributes,
         depthwise=groups == channels == outputs > 1,
-        channels_last=channels_last,
+        channels_last=is_channels_last(x),
         dtype=name_of(x.dtype),
         prepacked=False,
     )
     spec._spelt_out = {name: np.array(value, np.int64) for name, value in attributes.items()}
-    spec._channels_last = channels_last or has_channels_last(x)
+    spec._channels_last = suggests_channels_last(x)
     return spec
-
-
-def has_channels_last(x: Array) -> bool:
-    """Whether the channels are the closest together, as in a slice of such an array too."""
-    steps = [abs(stride) for size, stride in zip(x.shape[2:], x.strides[2:], strict=True) if size > 1]
-    return x.shape[1] > 1 and 0 < abs(x.strides[1]) < min(steps, default=0)
 
 
 def known_facts(check: Callable[..., Spec], dtype: Any, constants: dict[str, Any]) -> dict[str, Any]:
     """What `prepack` can tell. The layout is chosen for a typical image, and for the stride and dilation that
     are fixed or else the default. Other calls still find the plain taps in it."""
     w, groups = constants["w"], _check_weights(constants["w"], constants["groups"])
-    dilation = _integers("dilation", constants.get("dilation", 1), (2,), 1, "an integer or a pair")
-    size = [(taps - 1) * apart + 1 for taps, apart in zip(w.shape[2:], dilation, strict=True)]
-    if "x" not in constants:
-        constants = constants | {"x": stand_in((0, w.shape[1] * groups, *size), dtype)}
+    if not constants.keys() >= {"x", "padding"}:
+        # Any image fits with "same", so the real padding is checked apart.
+        read_geometry((1, 1), (1, 1), 1, constants.get("padding", 0), 1)
+        constants = {"x": stand_in((0, w.shape[1] * groups, 1, 1), dtype)} | constants | {"padding": "same"}
     facts = check(**constants).facts
     names = ("channels", "outputs", "groups", "window", "stride", "dilation", "depthwise")
     return {name: facts[name] for name in names} | {"pixels": _TYPICAL_PIXELS}

@@ -90,7 +90,7 @@ moe = add_op(
         (*mixture.FACTS, *_WEIGHT_FACTS),
         moe_reference,
         moe_cases,
-        Packing(("w1", "w2"), (), _known_facts),
+        Packing(("w1", "w2"), (), _known_facts, narrowed=("w1", "w2")),
         moe_workloads,
         Uses(matmul, _products),
         tolerance=1e-4,

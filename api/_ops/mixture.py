@@ -5,7 +5,7 @@ from math import inf, prod
 from typing import Annotated, Any
 
 from kernelpick._ops.activations import FORMULAS
-from kernelpick._ops.floats import FLOAT32, KERNEL_FLOATS, name_of, require_float
+from kernelpick._ops.floats import FLOAT32, KERNEL_FLOATS, name_of, require_float, require_kernel_float
 from kernelpick._ops.quantized import require_flag, require_integer
 from kernelpick.registry.arrays import Array, stand_in
 from kernelpick.registry.definition import Use
@@ -45,8 +45,7 @@ def mixture_spec(
     activation: Any,
     **facts: Any,
 ) -> Spec:
-    if name_of(x.dtype) not in KERNEL_FLOATS:
-        raise TypeError(f"x is {x.dtype}; expected float32, float16 or bfloat16")
+    require_kernel_float("x", x)
     if not x.ndim:
         raise ValueError("x must have at least 1 dimension, but is a scalar")
     if not (activation is None or (isinstance(activation, str) and activation in ACTIVATIONS)):

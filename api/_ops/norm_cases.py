@@ -8,8 +8,8 @@ from itertools import cycle
 import numpy as np
 
 from kernelpick._ops.floats import KERNEL_FLOATS
+from kernelpick._ops.orders import channels_last
 from kernelpick._ops.product_cases import Call, Maker
-from kernelpick.registry.arrays import Array
 
 _TYPES = ("float32", "float16", "float32", "bfloat16")
 _GAIN_TYPES = (*KERNEL_FLOATS, "float64", "float32")
@@ -28,10 +28,6 @@ _COLUMNS = [
     ((2, 0, 3), 1),
 ]
 _AXES = [*[(shape, -1) for shape in (*_ROWS, _LONG_ROW)], *_COLUMNS]
-
-
-def channels_last(x: Array) -> Array:
-    return np.moveaxis(np.moveaxis(x, 1, -1).copy(), -1, 1)
 
 
 def rms_norm_cases(random: np.random.Generator) -> Iterator[Call]:

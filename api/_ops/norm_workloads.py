@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kernelpick._ops.norm_cases import channels_last
+from kernelpick._ops.orders import channels_last
 from kernelpick._ops.product_cases import Call
 
 # A small language model's activations for a token and for a prompt; its attention scores and logits.

@@ -14,6 +14,7 @@ from kernelpick._ops.floats import (
     require_kernel_float,
     widest,
 )
+from kernelpick._ops.orders import is_channels_last, suggests_channels_last
 from kernelpick._ops.quantized import require_integer
 from kernelpick.registry.arrays import Array
 from kernelpick.registry.definition import Definition
@@ -87,16 +88,12 @@ def check_group_norm(
         raise ValueError(
             f"gamma has the shape {gamma.shape}; expected {(channels,)}, or {(groups,)} for the groups"
         )
-    channels_last = not x.flags.c_contiguous and _is_channels_last(x)
+    channels_last = not x.flags.c_contiguous and is_channels_last(x)
     sizes = {"batch": batch, "channels": channels, "groups": groups, "pixels": prod(x.shape[2:])}
     spec = Spec(x.shape, x.dtype, **sizes, channels_last=channels_last, dtype=name_of(x.dtype))
-    spec._channels_last = channels_last
+    spec._channels_last = not x.flags.c_contiguous and suggests_channels_last(x)
     _take_vectors(spec, len(gamma), gamma=gamma, beta=beta)
     return spec
-
-
-def _is_channels_last(x: Array) -> bool:
-    return x.transpose(0, *range(2, x.ndim), 1).flags.c_contiguous
 
 
 def _rows_spec(x: Array, **vectors: Array | None) -> Spec:

@@ -24,12 +24,12 @@ _MOST_DEPTHWISE_TAPS = 256  # the depthwise kernels add in float32, which is exa
 def check(
     x: Operand,
     x_scale: Operand,
-    x_zero_point: Any,  # no operand, so that a scalar's value is part of the key, and is checked here
+    x_zero_point: int | Array,  # no operand, so that a scalar's value is part of the key, and is checked here
     w: Operand,
     w_scale: Operand,
-    w_zero_point: Any,
+    w_zero_point: int | Array,
     y_scale: Operand,
-    y_zero_point: Any,
+    y_zero_point: int | Array,
     bias: OptionalOperand = None,
     *,
     stride: Any = 1,
@@ -94,9 +94,14 @@ def _check_zero_point(name: str, value: Any, dtype: np.dtype[Any], count: int) -
 
 
 def _known_facts(**constants: Any) -> dict[str, Any]:
-    # x's type is not known yet, but its zero points tell which one it can be.
-    points = [np.asarray(constants.get(name, 0)) for name in ("x_zero_point", "y_zero_point")]
-    signed = any(each.dtype.kind == "i" and ((each < 0).any() or (each.itemsize == 1)) for each in points)
+    # x's type is not known yet, but its zero points may rule uint8 out.
+    points = [constants.get(name, 0) for name in ("x_zero_point", "y_zero_point")]
+    signed = any(
+        each.dtype == np.int8
+        if isinstance(each, np.ndarray)
+        else isinstance(each, int | np.integer) and each < 0
+        for each in points
+    )
     rest = {f"{owner}_scale": stand_in((), FLOAT32) for owner in "xwy"} | {
         f"{owner}_zero_point": 0 for owner in "xwy"
     }

@@ -124,16 +124,25 @@ def int8_convolution(*layer: int) -> Arguments:
     return call | {"x": x.astype(np.uint8), "w": w.astype(np.int8)} | scales | points
 
 
-def convolution_by_numpy(x: Any, w: Any, padding: int, groups: int, **quantized: Any) -> Call:
-    """In float32, through a copy of the windows."""
-    columns = w.astype(np.float32).reshape(groups, len(w) // groups, -1)
+def convolution_by_numpy(x: Any, w: Any, padding: int, groups: int) -> Call:
+    """Through a copy of the windows."""
+    filters = w.reshape(groups, len(w) // groups, -1)
 
     def call() -> Any:
-        padded = np.pad(x[0].astype(np.float32), [(0, 0), (padding, padding), (padding, padding)])
+        padded = np.pad(x[0], [(0, 0), (padding, padding), (padding, padding)])
         windows = np.lib.stride_tricks.sliding_window_view(padded, w.shape[2:], (1, 2))
-        return columns @ windows.transpose(0, 3, 4, 1, 2).reshape(groups, columns.shape[2], -1)
+        return (filters @ windows.transpose(0, 3, 4, 1, 2).reshape(groups, filters.shape[2], -1)).reshape(
+            x.shape
+        )
 
     return call
+
+
+def int8_convolution_by_numpy(
+    x: Any, w: Any, padding: int, groups: int, y_scale: float, **others: Any
+) -> Call:
+    sums = convolution_by_numpy(x - np.float32(128), w.astype(np.float32), padding, groups)
+    return lambda: (np.rint(sums() / y_scale) + 128).clip(0, 255).astype(np.uint8)
 
 
 LAYERS = {
@@ -247,6 +256,6 @@ WORKLOADS = [
         version=1,
         calls={name: partial(int8_convolution, *layer) for name, layer in LAYERS.items()},
         constants=("w", "groups"),
-        by_numpy=convolution_by_numpy,
+        by_numpy=int8_convolution_by_numpy,
     ),
 ]

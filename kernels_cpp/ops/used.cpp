@@ -6,18 +6,11 @@
 #include <string>
 #include <vector>
 
+#include "ops/multiples.h"
 #include "runtime/context.h"
 
 namespace kp {
 namespace {
-
-bool is_contiguous(const kp_value& array) {
-  Index bytes = bytes_of(array.dtype);
-  for (int axis = array.ndim - 1; axis >= 0; bytes *= array.shape[axis--]) {
-    if (array.shape[axis] > 1 && array.strides[axis] != bytes) return false;
-  }
-  return true;
-}
 
 // A strided array's twin in C order.
 class Twin {
@@ -95,11 +88,6 @@ bool invoke(const kp_kernel& kernel, kp_function function, std::span<const kp_va
 
 }  // namespace
 
-Index bytes_of(kp_dtype dtype) {
-  if (dtype >= KP_INT8 && dtype <= KP_UINT64) return Index{1} << (dtype - KP_INT8) / 2;
-  return dtype == KP_FLOAT64 ? 8 : dtype == KP_FLOAT32 ? 4 : dtype == KP_BOOL ? 1 : 2;
-}
-
 View::View(const void* data, kp_dtype dtype, std::initializer_list<Index> shape,
            std::initializer_list<Index> steps)
     : value_{sizeof(kp_value),        KP_ARRAY, dtype,   int(shape.size()),
@@ -121,7 +109,7 @@ void Used::run(std::span<const kp_value> arguments, const kp_value& out, const v
 
 size_t Used::packed_bytes(std::span<const kp_value> constants) const {
   const kp_call call{.size = sizeof call, .arguments = constants.data(), .threads = 1};
-  return (chain_[0]->layout->bytes(&call) + 63) / 64 * 64;
+  return round_up(chain_[0]->layout->bytes(&call), 64);
 }
 
 void Used::pack(std::span<const kp_value> constants, void* packed, int threads) const {

@@ -4,11 +4,9 @@
 #include <initializer_list>
 #include <span>
 
-#include "kernelpick/kernel.h"
+#include "ops/arrays.h"
 
 namespace kp {
-
-Index bytes_of(kp_dtype dtype);
 
 // An array of up to three axes, as an argument of such a call. It must outlive its `value`.
 class View {

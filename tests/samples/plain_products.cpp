@@ -1,4 +1,4 @@
-// Kernels of matmul for experts to use. Those that compute give twice the product, so that a test can tell.
+// Kernels of matmul for other ops to use. Those that compute give twice the product, so that a test can tell.
 #include <kernelpick/kernel.h>
 
 #include <cstring>
@@ -21,7 +21,10 @@ static kp_status doubled(const kp_call& call) {
 static kp_status declines(const kp_call&) { return KP_DECLINED; }
 static kp_status throws(const kp_call&) { throw std::invalid_argument("out of luck"); }
 
-static size_t bytes(const kp_call* call) { return kp::element_count(kp::argument(*call, 1)) * sizeof(float); }
+static size_t bytes(const kp_call* call) {
+  const kp_value& b = kp::argument(*call, 1);
+  return kp::element_count(b) * (b.dtype == KP_FLOAT64 ? sizeof(double) : sizeof(float));
+}
 static kp_status pack(const kp_call* call) {
   std::memcpy(call->packed, kp::argument(*call, 1).data, bytes(call));
   return KP_DONE;
@@ -35,6 +38,8 @@ constexpr kp_layout kRows{sizeof(kp_layout), "rows", bytes, pack, unpack};
 KP_KERNEL(.op = "matmul", .name = "mine_plain", .when = "b_dtype == 'float32'", KP_RUN(doubled));
 KP_KERNEL(.op = "matmul", .name = "mine_packs", .when = "b_dtype == 'float32'", .layout = &kRows,
           KP_RUN(doubled));
+KP_KERNEL(.op = "matmul", .name = "mine_wide", .when = "b_dtype == 'float64'", .layout = &kRows,
+          KP_RUN(declines));
 KP_KERNEL(.op = "matmul", .name = "mine_first", .when = "k == 24 and n == 20 and trans_b", KP_RUN(doubled));
 KP_KERNEL(.op = "matmul", .name = "mine_when_m", .when = "m == 1", KP_RUN(doubled));
 KP_KERNEL(.op = "matmul", .name = "mine_prefers_m", .prefer = "m == 1", KP_RUN(doubled));

@@ -8,9 +8,6 @@
 
 namespace kp::conv {
 
-// Rows of weights, biases and terms are filled up to a multiple of this, so that vectors may read past them.
-constexpr Index kWidestVector = 16;
-
 // For runs that are often too short to repay a call of memcpy.
 KP_INLINE void copy_few(const uint8_t* from, Index count, uint8_t* to) {
   if (count < 8 || count > 32) return void(std::memcpy(to, from, count));

@@ -28,18 +28,32 @@ class Depthwise {
     }
   }
 
+  // As floats, even a few rows can outweigh small images, so those go some channels at a time.
   void run(const Convolution& bytes, int threads) const {
-    const Stage in{KP_FLOAT32, bytes.x.channels,
-                   [&](const Images& from, const Images& to) { dequantize(from, to); }};
-    const Stage out{KP_FLOAT32, bytes.y.channels,
-                    [&](const Images& from, const Images& to) { requantize(from, to); }};
-    run_staged(bytes, in, out, 0, threads, [&](const Convolution& slab, int its_threads) {
-      run_depthwise(slab, weights_.as<float>() + step_, step_, {weights_.as<float>(), Activation::kNone},
-                    micro_, its_threads);
-    });
+    const Index rows = std::min(lowest_slab(bytes.down), bytes.y.height);
+    const Index pixels =
+        std::min(rows * bytes.down.stride + bytes.down.span(), bytes.x.height) * bytes.x.width +
+        rows * bytes.y.width;
+    const Index fitting = bytes.rows_within_budget(2 * pixels * sizeof(float), threads);
+    const Index at_once = even_part(bytes.groups, std::max(fitting, kFewestChannels), kWidestVector);
+    for (Index first = 0; first < bytes.groups; first += at_once) {
+      Convolution part = bytes;
+      part.groups = std::min(at_once, bytes.groups - first);
+      part.x = bytes.x.some_channels(first, part.groups), part.y = bytes.y.some_channels(first, part.groups);
+      const Stage in{KP_FLOAT32, part.groups,
+                     [&](const Images& from, const Images& to) { dequantize(from, to); }};
+      const Stage out{KP_FLOAT32, part.groups,
+                      [&](const Images& from, const Images& to) { requantize(from, to, first); }};
+      run_staged(part, in, out, 0, threads, [&](const Convolution& slab, int its_threads) {
+        run_depthwise(slab, weights_.as<float>() + step_ + first, step_,
+                      {weights_.as<float>(), Activation::kNone}, micro_, its_threads);
+      });
+    }
   }
 
  private:
+  static constexpr Index kFewestChannels = 32;
+
   void dequantize(const Images& source, const Images& target) const {
     for_each_run(source, target, [&](const Matrix& from, const Matrix& to, Index pixels) {
       const Index at_once = from.row_step == source.channels ? pixels : 1;
@@ -51,9 +65,9 @@ class Depthwise {
     });
   }
 
-  void requantize(const Images& source, const Images& target) const {
+  void requantize(const Images& source, const Images& target, Index first) const {
     for_each_run(source, target, [&](const Matrix& from, const Matrix& to, Index pixels) {
-      requantizer_.write({from.data, KP_FLOAT32, from.row_step, pixels, source.channels}, 0,
+      requantizer_.write({from.data, KP_FLOAT32, from.row_step, pixels, source.channels}, first,
                          static_cast<uint8_t*>(to.data), to.row_step);
     });
   }

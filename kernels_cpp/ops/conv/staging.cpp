@@ -5,8 +5,6 @@ namespace {
 
 using matmul::Matrix;
 
-constexpr Index kSlabUnit = 4;
-
 // Room for vectors that reach past the last pixel.
 constexpr Index kSlack = 64;
 
@@ -95,8 +93,7 @@ void run_staged(const Convolution& whole, const Stage& in, const Stage& out, Ind
   const Index budget = std::min(std::max<Index>(host->l2_bytes / 2, weight_bytes), own_bytes / 2);
   const Index fitting =
       budget / std::max<Index>(in_row * std::min(whole.down.stride, whole.x.height) + out_row, 1);
-  // Neighbours copy the rows that they share twice.
-  const Index lowest = std::max(kSlabUnit, in.copy ? whole.down.span() / whole.down.stride : 0);
+  const Index lowest = in.copy ? lowest_slab(whole.down) : kSlabUnit;
   const Index rows = std::min(height, even_part(height, std::max(fitting, lowest), kSlabUnit));
   const Index images = rows == height ? std::clamp<Index>(fitting / height, 1, whole.y.count) : 1;
   const Index per_image = divide_up(height, rows), slabs = divide_up(whole.y.count, images) * per_image;

@@ -16,8 +16,13 @@ struct Stage {
 
 using Algorithm = std::function<void(const Convolution&, int threads)>;
 
-// Slabs start at multiples of 4 rows, so Winograd's tiles lie as they would in the whole. Each reads all the
-// weights, and so is no smaller than they are.
+// Slabs start at multiples of this many rows, so Winograd's tiles lie as they would in the whole.
+constexpr Index kSlabUnit = 4;
+
+// In rows of the result. Neighbours copy the rows of `x` that they share twice.
+inline Index lowest_slab(const Axis& down) { return std::max(kSlabUnit, down.span() / down.stride); }
+
+// Each slab reads all the weights, and so is no smaller than they are, as far as the images allow.
 void run_staged(const Convolution& whole, const Stage& in, const Stage& out, Index weight_bytes, int threads,
                 const Algorithm& algorithm);
 

@@ -3,6 +3,7 @@
 #include "ops/experts/groups.h"
 #include "ops/experts/micro.h"
 #include "ops/quantized/rows.h"
+#include "ops/require.h"
 
 namespace kp::experts {
 namespace {
@@ -20,9 +21,6 @@ constexpr Index kBatch = 4096;
 // Multiply-adds that pay for one more thread, and values that pay for one in a step between the products.
 constexpr double kWorkPerThread = 1 << 18;
 constexpr Index kValuesPerThread = 1 << 14;
-
-// A conversion writes whole vectors.
-constexpr Index kWidestVector = 16;
 
 // Calls `work(first, last)` for runs of `count` rows that have `values` in all.
 template <class Work>
@@ -48,8 +46,7 @@ class RowReader {
 
 Swiglu swiglu_of(const kp_value* keywords) {
   const kp_value& limit = keywords[kLimit];
-  if (limit.kind != KP_NONE && !(limit.real >= 0))
-    throw std::invalid_argument("limit cannot be negative or NaN; expected None, or a number from 0 up");
+  require(limit.kind == KP_NONE || limit.real >= 0, "limit", "None, or a number from 0 up", limit.real);
   return {static_cast<float>(keywords[kAlpha].real), static_cast<float>(keywords[kBeta].real),
           limit.kind == KP_NONE ? std::numeric_limits<float>::infinity() : static_cast<float>(limit.real)};
 }

@@ -4,13 +4,13 @@
 #include <array>
 #include <numeric>
 
+#include "ops/multiples.h"
+
 namespace kp::experts {
 namespace {
 
 // Mirrors `_block_for_rows` in api/_ops/quantized_experts.py. Smaller blocks would repeat scales too often.
 Index block_for_rows(Index k) { return std::max<Index>(std::gcd(k, 512), 64); }
-
-Index whole_lines(Index bytes) { return (bytes + 63) / 64 * 64; }
 
 template <class T>
 void repeat_each(const char* from, Index count, Index times, char* to) {
@@ -118,7 +118,7 @@ Index QuantizedMatrices::kept_bytes(const kp_value& table) const {
 
 size_t QuantizedMatrices::packed_bytes(const Used& used) const {
   return used.packed_bytes(Blocks(*this, 0).arguments()) +
-         whole_lines(kept_bytes(scales_) + kept_bytes(zeros_));
+         round_up(kept_bytes(scales_) + kept_bytes(zeros_), 64);
 }
 
 void QuantizedMatrices::pack(const Used& used, Index expert, char* packed) const {

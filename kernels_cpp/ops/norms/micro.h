@@ -4,7 +4,7 @@
 
 #include <limits>
 
-#include "kernelpick/kernel.h"
+#include "ops/multiples.h"
 
 namespace kp::norms {
 
@@ -60,9 +60,6 @@ struct Gains {
   const float *gamma, *beta;
   Index count, span;
 };
-
-// A multiple of every vector's length.
-constexpr Index kWidestVector = 16;
 
 // The most rows in a block, and so the most terms that a column's float32 sum gets.
 constexpr Index kMostRows = 64;

@@ -15,6 +15,8 @@ struct Normalization {
   Array skip{};     // if it has data: `skip_count` groups, which repeat
   Index skip_count = count;
   const float* bias = nullptr;
+
+  bool adds() const { return skip.data || bias; }
 };
 
 // For groups that lie on end.

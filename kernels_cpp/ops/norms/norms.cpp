@@ -1,19 +1,12 @@
 // Reads the calls of layer_norm, rms_norm and group_norm.
 
+#include "ops/arrays.h"
 #include "ops/norms/drivers.h"
 #include "ops/norms/normalize.h"
 #include "ops/require.h"
 
 namespace kp::norms {
 namespace {
-
-bool is_contiguous(const kp_value& array) {
-  Index bytes = array_of(array).element_size();
-  for (int axis = array.ndim - 1; axis >= 0; bytes *= array.shape[axis--]) {
-    if (array.shape[axis] != 1 && array.strides[axis] != bytes) return false;
-  }
-  return true;
-}
 
 // Copies the axes from `axis` on into C order, and returns the end of the copy.
 template <class Element>
@@ -34,6 +27,19 @@ Array gathered(const kp_value& array, void* to) {
     gather(array, 0, data<char>(array), static_cast<uint16_t*>(to));
   }
   return {to, array.dtype};
+}
+
+// The array's own memory if it is contiguous in the result's order, and otherwise a copy in the result's.
+Array in_order_of(const kp_value& out, kp_value x) {
+  Index shape[64], strides[64];  // NumPy allows no more
+  if (!is_contiguous(out)) {
+    for (auto [from, to] : {std::pair{x.shape, shape}, {x.strides, strides}}) {
+      to[0] = from[0];
+      std::rotate_copy(from + 1, from + 2, from + x.ndim, to + 1);
+    }
+    x.shape = shape, x.strides = strides;
+  }
+  return is_contiguous(x) ? array_of(x) : gathered(x, out.data);
 }
 
 // A gamma, beta or bias as consecutive floats. Its data is null for None.
@@ -107,15 +113,12 @@ void group_norm(const kp_call& call, const Micro& micro) {
   const Index gains = argument(call, kGamma).shape[0];
   const Vector gamma(micro, argument(call, kGamma)), beta(micro, argument(call, kBeta));
 
-  // The result is channels-last just when `x` is. An `x` in neither order is normalised in the result.
-  const bool channels_last = !is_contiguous(out);
-  const Array input = channels_last || is_contiguous(x) ? array_of(x) : gathered(x, out.data);
-  const Normalization job{{micro, input, array_of(out)},
+  const Normalization job{{micro, in_order_of(out, x), array_of(out)},
                           samples * groups,
                           size,
                           {gamma.data(), beta.data(), gains, channels / gains * pixels},
                           Moments(size, eps, true)};
-  if (channels_last) return normalize_channels_last(job, pixels, channels, call.threads);
+  if (!is_contiguous(out)) return normalize_channels_last(job, pixels, channels, call.threads);
   normalize_rows(job, call.threads);
 }
 

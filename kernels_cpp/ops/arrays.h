@@ -1,0 +1,21 @@
+// What several drivers ask of their arguments.
+#pragma once
+
+#include "kernelpick/kernel.h"
+
+namespace kp {
+
+inline Index bytes_of(kp_dtype dtype) {
+  if (dtype >= KP_INT8 && dtype <= KP_UINT64) return Index{1} << (dtype - KP_INT8) / 2;
+  return dtype == KP_FLOAT64 ? 8 : dtype == KP_FLOAT32 ? 4 : dtype == KP_BOOL ? 1 : 2;
+}
+
+inline bool is_contiguous(const kp_value& array) {
+  Index bytes = bytes_of(array.dtype);
+  for (int axis = array.ndim - 1; axis >= 0; bytes *= array.shape[axis--]) {
+    if (array.shape[axis] > 1 && array.strides[axis] != bytes) return false;
+  }
+  return true;
+}
+
+}  // namespace kp
