@@ -110,7 +110,8 @@ def test_run_compare_and_publish(tmp_path, shell):
     slowed = "#include <unistd.h>\n" + source.replace(start, f"{start} usleep(100000);")
     (clone / PORTABLE).write_text(slowed)
     shell("git init\nmkdir -p .git/info", clone)
-    (clone / ".git/info/exclude").write_text("kernels_cpp/ops/quantized/avx*\n")  # the slowest to compile
+    # Only matmul is measured. The other ops' x86 kernels are slow to compile, and borrow from its.
+    (clone / ".git/info/exclude").write_text("kernels_cpp/ops/*/avx*\n!kernels_cpp/ops/matmul/avx*\n")
     shell("git add .\ngit rm --cached kernels_cpp/ops/matmul/avx2.cpp\ngit commit -m slow", clone)
     (clone / PORTABLE).write_text(source)
     shell("git checkout --detach\ngit add .\ngit commit -m fast", clone)
