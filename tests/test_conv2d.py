@@ -6,7 +6,8 @@ import sys
 
 import numpy as np
 import pytest
-from conv_support import ORDERS, channels_last, correlation, eligible, is_channels_last, layers
+from conv_layers import layers
+from conv_support import ORDERS, channels_last, correlation, eligible, is_channels_last
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import ACTIVATIONS, F32, MINIMAL, TOLERANCES, kernel_of, normal, run_python

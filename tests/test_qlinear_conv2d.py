@@ -4,12 +4,12 @@ import pickle
 
 import numpy as np
 import pytest
+from conv_layers import layers
 from conv_support import (
     ORDERS,
     channels_last,
     eligible,
     is_channels_last,
-    layers,
     qlinear_answer,
     random_qlinear,
 )

@@ -1,6 +1,5 @@
 #include "ops/conv/requantizer.h"
 
-#include <cfloat>
 #include <cmath>
 
 #include "ops/require.h"
@@ -19,7 +18,7 @@ T element(const kp_value& array, Index output) {
 }
 
 float finite(const char* name, float value) {
-  require(std::abs(value) <= FLT_MAX, name, "finite in float32", value);
+  require(std::isfinite(value), name, "finite in float32", value);
   return value;
 }
 

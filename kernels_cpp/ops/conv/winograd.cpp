@@ -1,7 +1,7 @@
 // Winograd's algorithm: a band of tiles goes to its positions, each position is a product on matmul's tiles,
 // and a block of columns at a time comes back as pixels.
 
-#include <cfloat>
+#include <cmath>
 
 #include "ops/conv/algorithms.h"
 #include "ops/conv/tiling.h"
@@ -30,7 +30,7 @@ bool Magnitudes::are_safe(float largest_norm, Index size) const {
   const double input = std::bit_cast<float>(input_.load()), output = std::bit_cast<float>(output_.load());
   // At these, its error on inputs with a large offset is within the bound, and close to a direct sum's.
   const double most_cancellation = size == 4 ? 16 : 32;
-  return input <= FLT_MAX && output <= FLT_MAX && input * largest_norm <= most_cancellation * output;
+  return std::isfinite(input) && std::isfinite(output) && input * largest_norm <= most_cancellation * output;
 }
 
 void run_winograd(const Convolution& convolution, const Filters& filters, Index size,
