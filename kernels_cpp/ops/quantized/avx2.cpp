@@ -44,7 +44,6 @@ struct Halves {
 // Nor can two products of weights of up to 128, which is what quantisers mean by a reduced range.
 struct SevenBits {
   using Element = int8_t;
-  static constexpr bool kNarrow = false;
 
   KP_INLINE static Bits product(Bits weights, Bits values) {
     return Simd::in_order(SmallBytes::total(SmallBytes::product(weights, values)));
