@@ -1,7 +1,7 @@
 """The activations that ops fuse, as formulas."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ FORMULAS: dict[str | None, Callable[[Array], Any]] = {
 KEEP_INTEGERS = (None, "relu", "relu6")
 
 
-def check_activation(activation: object) -> None:
-    if activation is not None and not (isinstance(activation, str) and activation in FORMULAS):
+def check_activation(activation: object, names: Collection[str | None] = FORMULAS) -> None:
+    if activation is not None and not (isinstance(activation, str) and activation in names):
         kind = ValueError if isinstance(activation, str) else TypeError
-        raise kind(f"activation must be one of {', '.join(map(repr, FORMULAS))}, not {activation!r}")
+        raise kind(f"activation must be one of {', '.join(map(repr, names))}, not {activation!r}")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from math import inf, prod
 from typing import Annotated, Any
 
-from kernelpick._ops.activations import FORMULAS
+from kernelpick._ops.activations import FORMULAS, check_activation
 from kernelpick._ops.floats import FLOAT32, KERNEL_FLOATS, name_of, require_float, require_kernel_float
 from kernelpick._ops.quantized import require_flag, require_integer
 from kernelpick.registry.arrays import Array, stand_in
@@ -48,9 +48,7 @@ def mixture_spec(
     require_kernel_float("x", x)
     if not x.ndim:
         raise ValueError("x must have at least 1 dimension, but is a scalar")
-    if not (activation is None or (isinstance(activation, str) and activation in ACTIVATIONS)):
-        kind = ValueError if isinstance(activation, str) else TypeError
-        raise kind(f"activation must be one of {', '.join(map(repr, ACTIVATIONS))}, not {activation!r}")
+    check_activation(activation, ACTIVATIONS)
     tokens, gated = prod(x.shape[:-1]), activation == "swiglu"
     experts, hidden, inner = _sizes(x, first, second, activation)
     if not 1 <= require_integer("top_k", top_k) <= experts:

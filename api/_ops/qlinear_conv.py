@@ -10,7 +10,7 @@ from kernelpick._ops.conv_cases import qlinear_cases, qlinear_workloads
 from kernelpick._ops.conv_geometry import FACTS, conv_spec, correlate, known_facts, product_sizes
 from kernelpick._ops.dynamic import dynamic_quantize_matmul
 from kernelpick._ops.floats import FLOAT32, name_of, require_float
-from kernelpick._ops.quantized import require_integer
+from kernelpick._ops.quantized import require_bytes, require_integer
 from kernelpick.registry.arrays import Array, native, stand_in
 from kernelpick.registry.definition import Definition, Packing, Use, Uses
 from kernelpick.registry.op import add_op
@@ -48,9 +48,8 @@ def check(
     >>> kp.qlinear_conv2d(x, 1.0, 0, w, 1.0, 0, 1000.0, 10)
     array([[[[75]]]], dtype=uint8)
     """
-    for name, array in (("x", x), ("w", w)):
-        if name_of(array.dtype) not in ("uint8", "int8"):
-            raise TypeError(f"{name} is {array.dtype}; expected uint8 or int8")
+    require_bytes("x", x)
+    require_bytes("w", w)
     spec = conv_spec(x, w, stride, padding, dilation, groups)
     spec.facts["w_dtype"] = name_of(w.dtype)
     spec.facts["depthwise"] &= prod(w.shape[2:]) <= _MOST_DEPTHWISE_TAPS

@@ -23,6 +23,11 @@ def require_integer(name: str, value: Any) -> int:
     return int(value)
 
 
+def require_bytes(name: str, array: Array) -> None:
+    if name_of(array.dtype) not in ("uint8", "int8"):
+        raise TypeError(f"{name} is {array.dtype}; expected uint8 or int8")
+
+
 def require_flag(name: str, value: Any) -> None:
     if not isinstance(value, bool | np.bool_):
         raise TypeError(f"{name} must be True or False, not {value!r}")

@@ -6,7 +6,7 @@ import numpy as np
 
 from kernelpick._ops import norm_cases, norm_workloads
 from kernelpick._ops.floats import name_of, require_kernel_float, widest
-from kernelpick._ops.quantized import require_integer
+from kernelpick._ops.quantized import require_bytes, require_integer
 from kernelpick.registry.arrays import Array
 from kernelpick.registry.definition import Definition
 from kernelpick.registry.op import add_op
@@ -38,8 +38,7 @@ def check_qlinear_softmax(
     >>> kp.qlinear_softmax(np.array([200, 0, 200], np.uint8), 0.1, 128, 1 / 256, 0)
     array([128,   0, 128], dtype=uint8)
     """
-    if name_of(x.dtype) not in ("uint8", "int8"):
-        raise TypeError(f"x is {x.dtype}; expected uint8 or int8")
+    require_bytes("x", x)
     return _spec_along(x, axis)
 
 
