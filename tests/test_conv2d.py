@@ -3,6 +3,7 @@
 import logging
 import pickle
 import sys
+from functools import partial
 
 import numpy as np
 import pytest
@@ -37,12 +38,13 @@ def answer(x, w, **geometry):
     st.sampled_from(list(ORDERS)),
     st.sampled_from([F32, F32, *TOLERANCES]),
     st.sampled_from(list(ACTIVATIONS)),
+    st.booleans(),
 )
-def test_any_call_on_every_kernel(layer, order, dtype, activation):
+def test_any_call_on_every_kernel(layer, order, dtype, activation, half_w):
     x_shape, w_shape, geometry = layer
     x, w, bias = (
         ORDERS[order](normal(*x_shape, dtype=dtype)),
-        ORDERS[order](normal(*w_shape)),
+        ORDERS[order](normal(*w_shape, dtype=dtype if half_w else F32)),
         normal(w_shape[0]),
     )
     before = answer(x, w, **geometry) + bias[:, None, None]
@@ -74,6 +76,24 @@ def test_large_calls_on_any_number_of_threads(x_shape, w_shape, groups, order, d
                 results.append(kp.conv2d(x, w, groups=groups, **SAME, kernel=kernel))
         assert_within_bound(results[0], want, dtype)
         assert len({each.tobytes() for each in results}) == 1, kernel
+
+
+@pytest.mark.parametrize("dtype", [F32, np.float16])
+@pytest.mark.parametrize("order", ["planes", "channels last"])
+@pytest.mark.parametrize(("channels", "activation"), [(392, "relu"), (300, "gelu")])
+def test_deep_channels_on_a_small_image_go_in_layers(channels, activation, order, dtype):
+    x, bias = ORDERS[order](normal(1, channels, 7, 9, dtype=dtype)), normal(130)
+    constants = {"w": ORDERS[order](normal(130, channels, 3, 3, dtype=dtype)), **SAME}
+    before = answer(x, **constants) + bias[:, None, None]
+    constants |= {"bias": bias, "activation": activation}
+    for kernel in eligible(kp.conv2d, x, **constants):
+        for call in partial(kp.conv2d, **constants, kernel=kernel), kp.conv2d.prepack(kernel, **constants):
+            results = []
+            for threads in (1, 2):
+                with kp.options(threads=threads, mode="efficient"):
+                    results.append(call(x))
+            assert_within_bound(results[0], ACTIVATIONS[activation](before), dtype, np.abs(before).max())
+            assert results[0].tobytes() == results[1].tobytes(), kernel
 
 
 @pytest.mark.parametrize(
@@ -167,12 +187,13 @@ def test_weights_packed_for_winograd_serve_another_stride(caplog):
 
 @pytest.mark.parametrize("kernel", WINOGRAD)
 @pytest.mark.parametrize("value", [np.nan, np.inf, 3e38])
-def test_winograd_keeps_a_bad_pixel_within_its_windows(kernel, value):
-    x, w = normal(1, 16, 12, 12), np.abs(normal(16, 16, 3, 3)) / 9
+@pytest.mark.parametrize("channels", [16, 400])
+def test_winograd_keeps_a_bad_pixel_within_its_windows(kernel, value, channels):
+    x, w = normal(1, channels, 12, 12), np.abs(normal(16, channels, 3, 3)) / 9
     x[0, 5, 6, 6] = value
-    got, want = kp.conv2d(x, w, kernel=kernel), answer(x, w)
-    assert_within_bound(got, want)
-    assert np.isfinite(got).sum() >= got.size - 16 * 9
+    for got in kp.conv2d(x, w, kernel=kernel), kp.conv2d.prepack(kernel, w=w)(x):
+        assert_within_bound(got, answer(x, w))
+        assert np.isfinite(got).sum() >= got.size - 16 * 9
 
 
 @pytest.mark.parametrize("kernel", WINOGRAD)

@@ -48,9 +48,10 @@ def check(
         if bias.shape != w.shape[:1]:
             raise ValueError(f"bias has the shape {bias.shape}; expected {w.shape[:1]}")
     check_activation(activation)
-    for name, array in (("w", w), ("bias", bias)):
-        if array is not None and array.dtype != FLOAT32:
-            spec._casts[name] = FLOAT32
+    if w.dtype not in (FLOAT32, spec.dtype):
+        spec._casts["w"] = FLOAT32
+    if bias is not None and bias.dtype != FLOAT32:
+        spec._casts["bias"] = FLOAT32
     return spec
 
 

@@ -8,6 +8,8 @@ namespace kp::conv {
 struct Epilogue {
   const float* bias;  // for each output, and then zeros up to a whole vector; never null
   Activation activation;
+  bool adds = false;  // to the result, which has the sums of earlier channels and the bias already
+  bool last = true;   // whether the sums are then complete
 };
 
 // Indirect GEMM: any geometry but depthwise.
@@ -30,6 +32,11 @@ class Magnitudes {
  private:
   std::atomic<int32_t> input_{0}, output_{0};
 };
+
+// The least scratch memory with which `run_winograd` is fast, for each channel. It needs about as much again
+// for each of kWinogradSums columns.
+Index winograd_bytes_per_channel(const Convolution& convolution, Index size);
+constexpr Index kWinogradSums = 64;
 
 // For 3 by 3 taps, a stride and a dilation of 1, one group, and kWidestVector channels or more.
 void run_winograd(const Convolution& convolution, const Filters& filters, Index size,

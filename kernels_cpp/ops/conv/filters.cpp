@@ -9,8 +9,8 @@ namespace {
 
 #include "simd/portable.h"
 
-// Weights that pay for threads.
-constexpr Index kManyWeights = 1 << 16;
+// Packed weights that pay for threads.
+constexpr size_t kManyBytes = 64 << 10;
 
 // The weights of one line of three, at each point: the polynomial that they make there, over the product of
 // the point's distances from the others.
@@ -87,6 +87,12 @@ Index Filters::winograd_floats() const {
   return size_ ? kWidestVector + positions() * w_.channels * round_up(w_.count, column_unit()) : 0;
 }
 
+Filters Filters::from_channel(Index first) const {
+  Filters some = *this;
+  some.first_channel_ = first;
+  return some;
+}
+
 matmul::Panels Filters::panels(Index group, Index level, Index column) const {
   const Index width = std::min(panel_, outputs() - column);
   return {data_ + (group * outputs() + column) * depth() + level * width, KP_FLOAT32, width,
@@ -95,8 +101,9 @@ matmul::Panels Filters::panels(Index group, Index level, Index column) const {
 
 matmul::Panels Filters::transformed(Index position, Index column) const {
   const Index rows = positions() * w_.channels;
-  return {data_ + taps_floats() + kWidestVector + column * rows + position * w_.channels * panel_, KP_FLOAT32,
-          panel_, panel_ * rows};
+  return {data_ + taps_floats() + kWidestVector + column * rows +
+              (position * w_.channels + first_channel_) * panel_,
+          KP_FLOAT32, panel_, panel_ * rows};
 }
 
 // Calls move(plain, packed) for the weights of one output.
@@ -184,7 +191,7 @@ void Filters::pack(int threads) const {
     for (Index channel = 0; channel < w_.channels; ++channel, ++level)
       levels.as<Index>()[w_.channel_step == 1 ? level : channel * taps + tap] = level;
   }
-  parallel_for(groups_ * per_group, w_.count * depth() < kManyWeights ? 1 : threads, [&](Index task) {
+  parallel_for(groups_ * per_group, bytes() < kManyBytes ? 1 : threads, [&](Index task) {
     pack_panel(task / per_group, task % per_group * panel_, is_dense(w_) ? levels.as<Index>() : nullptr);
     if (size_) squares.as<float>()[task] = transform_panel(task * panel_);
   });

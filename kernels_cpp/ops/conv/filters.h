@@ -21,7 +21,9 @@ class Filters {
   Filters(const Images& w, Index groups, Index panel, Index size, void* memory = nullptr);
 
   size_t bytes() const { return (taps_floats() + winograd_floats()) * sizeof(float); }
-  Filters in(void* memory) const { return {w_, groups_, panel_, size_, memory}; }
+
+  // The transformed weights of the channels from `first` on.
+  Filters from_channel(Index first) const;
 
   void pack(int threads) const;
   void unpack() const;
@@ -53,6 +55,7 @@ class Filters {
   const Images w_;
   const Index groups_, panel_, size_;
   float* const data_;
+  Index first_channel_ = 0;
 };
 
 // By the size of Winograd's tiles.

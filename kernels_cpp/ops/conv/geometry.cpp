@@ -61,11 +61,20 @@ Convolution Convolution::of(const kp_call& call, const Images& w, int stride) {
   const int64_t *strides = data<int64_t>(argument(call, stride)),
                 *padding = data<int64_t>(argument(call, stride + 1)),
                 *dilations = data<int64_t>(argument(call, stride + 2));
-  return {.x = Images::of(argument(call, 0)),
-          .y = Images::of(*call.out),
+  const Images x = Images::of(argument(call, 0)), y = Images::of(*call.out);
+  // Twice the images, less some for tables and other small things that nothing counts.
+  return {.x = x,
+          .y = y,
           .down = {w.height, Index(strides[0]), Index(dilations[0]), Index(padding[0])},
           .across = {w.width, Index(strides[1]), Index(dilations[1]), Index(padding[1])},
-          .groups = Index(argument(call, stride + 3).integer)};
+          .groups = Index(argument(call, stride + 3).integer),
+          .budget = (x.bytes() + y.bytes()) / 8 * 15};
+}
+
+Extent Convolution::bands_of(Index rows, const Band& band, int threads) const {
+  const Index fitting = (budget / threads - band.fixed) / band.row_bytes;
+  const Index most = std::clamp(fitting, band.lowest, band.tallest), unit = most < band.unit ? 1 : band.unit;
+  return {rows, unit, fitting < band.tallest ? most / unit * unit : most};
 }
 
 int Convolution::threads_for(int threads) const {

@@ -44,11 +44,17 @@ struct Axis {
   Index span() const { return (taps - 1) * dilation + 1; }
 };
 
+// One side of a grid of tasks.
+struct Extent {
+  Index size, unit, most;  // a task has whole units, and about `most` at most
+};
+
 // The pixels of `y` follow each other evenly, if its channels are adjacent.
 struct Convolution {
   Images x, y;
   Axis down, across;
   Index groups;
+  Index budget;  // the scratch memory that is left, in bytes and for all threads
 
   // The call has stride, padding, dilation and groups in turn, from the position `stride` on.
   static Convolution of(const kp_call& call, const Images& w, int stride);
@@ -57,11 +63,16 @@ struct Convolution {
   Index group_channels() const { return x.channels / groups; }
   Index group_outputs() const { return y.channels / groups; }
 
-  // How many rows of `bytes` each of `threads` may have, if all scratch memory is to stay under twice the
-  // images.
+  // How many rows of `bytes` each of `threads` may have.
   Index rows_within_budget(Index bytes, int threads) const {
-    return (x.bytes() + y.bytes()) * 3 / 2 / threads / std::max<Index>(bytes, 1);
+    return std::max<Index>(budget, 0) / threads / std::max<Index>(bytes, 1);
   }
+
+  // The same for a band, which also takes `fixed` bytes. It has whole tiles of `unit` rows if one fits.
+  struct Band {
+    Index row_bytes, fixed, unit, lowest, tallest;
+  };
+  Extent bands_of(Index rows, const Band& band, int threads) const;
 
   // As many of `threads` as the work pays for.
   int threads_for(int threads) const;
@@ -77,7 +88,7 @@ inline bool is_depthwise(const Images& w, Index groups) {
 template <class Visit>
 void for_each_piece(const Convolution& whole, const Images& w, Index bytes_per_output, const Visit& visit) {
   constexpr Index kFewestOutputs = 64;
-  const Index fitting = (whole.x.bytes() + whole.y.bytes()) / std::max<Index>(bytes_per_output, 1);
+  const Index fitting = whole.rows_within_budget(2 * bytes_per_output, 1);
   const Index limit = std::max(fitting / kFewestOutputs, Index{1}) * kFewestOutputs;
   const Index channels = whole.group_channels(), outputs = whole.group_outputs();
   const Index groups_at_once = std::max<Index>(limit / outputs, 1);
@@ -97,13 +108,9 @@ void for_each_piece(const Convolution& whole, const Images& w, Index bytes_per_o
 // neither, so the number of threads changes no bit.
 class Tasks {
  public:
-  struct Extent {
-    Index size, unit, most;  // a task has whole units, and about `most` at most
-  };
   Tasks(const Extent& rows, const Extent& columns, int threads);
 
   Index height() const { return height_; }
-  Index width() const { return width_; }
 
   // Calls task(top, rows, left, columns) for each.
   template <class Task>

@@ -89,7 +89,8 @@ class Indirect {
       if (layer.offset == 0)
         windows_.fill(top, rows, layer.segment, layer.segments, table.as<const float*>(), rows,
                       edges.as<float>());
-      const bool first = layer.segment == 0 && layer.offset == 0, last = after(layer).segments == 0;
+      const bool first = layer.segment == 0 && layer.offset == 0 && !epilogue_.adds,
+                 last = after(layer).segments == 0;
       for (Index column = left, columns; column < right; column += columns) {
         columns = width_at(column, right);
         float* const c = y_.at<float>(0, 0, top) + column;

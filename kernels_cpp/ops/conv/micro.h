@@ -65,6 +65,7 @@ struct Tile {
 constexpr float kNearPoint = 0.625f, kFarPoint = 1.5f;
 
 // Each returns the largest magnitude among its pixels, before the bounds, as bits: NaN is above all.
+// Without a bias, `to_pixels` adds to what the pixels hold.
 struct Transforms {
   int32_t (*to_positions)(const Tile<const float, float>&);  // writes whole vectors
   int32_t (*to_pixels)(const Tile<float, const float>&, const float* bias, const Bounds&);

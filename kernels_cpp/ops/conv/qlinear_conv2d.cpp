@@ -88,9 +88,12 @@ kp_status convolve_bytes(const kp_call& call, const Micro& micro, const IntegerT
   const int threads = whole.threads_for(call.threads);
   const ByteFilters all(w, whole.groups, transforms);
 
-  const auto pack_and_run = [&](const Convolution& part, const Images& its_w, Index first) {
+  const auto pack_and_run = [&](Convolution part, const Images& its_w, Index first) {
     const ByteFilters plan(its_w, part.groups, transforms);
     const Scratch scratch(call.packed ? 0 : plan.bytes());
+    // Weights that take more than half have passed the bound anyway, and low bands would only be slow.
+    if (const Index own = call.packed ? 0 : plan.bytes(); own <= part.budget / 2) part.budget -= own;
+    part.budget -= requantizer.bytes();
     const ByteFilters filters = plan.in(call.packed ? call.packed : scratch.as<void>());
     if (!call.packed) transforms ? filters.transform(threads) : filters.pack_taps(threads);
     const Stage in = bytes_for(part.x), out = bytes_for(part.y);

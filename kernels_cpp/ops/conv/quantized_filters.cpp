@@ -97,12 +97,15 @@ void ByteFilters::pack_taps(int threads) const {
     return;
   }
   if (w_.count * depth() < kManyWeights) threads = 1;
-  const Scratch columns(outputs() * depth());
+  const bool in_order = w_.channel_step == 1 && w_.image_step == depth() && w_.flattened().height == 1 &&
+                        (w_.height * w_.width == 1 || w_.pixel_step == w_.channels);
+  const Scratch columns(in_order ? 0 : outputs() * depth());
   for (Index group = 0; group < groups_; ++group) {
-    parallel_for(outputs(), threads, [&](Index column) {
+    parallel_for(in_order ? 0 : outputs(), threads, [&](Index column) {
       for_each_weight(group * outputs() + column, columns.as<uint8_t>() + column * depth(), 1, copy);
     });
-    with_matrix(group, columns.as<void>(), [&](const DynamicWeights& weights) { weights.pack_all(threads); });
+    with_matrix(group, in_order ? w_.at<uint8_t>(group * outputs(), 0, 0) : columns.as<uint8_t>(),
+                [&](const DynamicWeights& weights) { weights.pack_all(threads); });
   }
 }
 

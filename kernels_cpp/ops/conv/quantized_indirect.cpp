@@ -12,7 +12,7 @@ using quantized::kStep;
 using quantized::RowTerms;
 
 // A band's layer and sums stay in L2. Each band unpacks all the weights again.
-constexpr Index kLowestBand = 32, kTallestBand = 100, kDeepestLayer = 512, kWidestTask = 512;
+constexpr Index kLowestBand = 10, kTallestBand = 100, kDeepestLayer = 512, kWidestTask = 512;
 
 constexpr Index kRowsAtOnce = 16;
 
@@ -143,12 +143,11 @@ void run_indirect(const Convolution& convolution, const BytePiece& piece, int th
   const Windows<uint8_t> windows(convolution, piece.requantizer.x_zero() ^ flip_of(convolution.x.dtype));
   const quantized::Tiles& tiles = piece.tiles.many;
   const Index outputs = convolution.group_outputs();
-  const Index row_bytes = std::min(piece.filters.depth(), kDeepestLayer) * piece.tiles.element_bytes +
-                          std::min(outputs, kWidestTask) * 4;
-  const Index tallest =
-      std::clamp(convolution.rows_within_budget(row_bytes, threads), kLowestBand, kTallestBand);
-  const Tasks tasks({convolution.y.pixels(), tiles.rows, tallest}, {outputs, tiles.columns, kWidestTask},
-                    threads);
+  const Index layer = std::min(piece.filters.depth() + kStep, kDeepestLayer) * piece.tiles.element_bytes;
+  const Index row_bytes = layer + std::min(outputs, kWidestTask) * 4 + sizeof(RowTerms) + 4 * sizeof(void*);
+  const Convolution::Band band{row_bytes, tiles.columns * layer, tiles.rows, kLowestBand, kTallestBand};
+  const Tasks tasks(convolution.bands_of(convolution.y.pixels(), band, threads),
+                    {outputs, tiles.columns, kWidestTask}, threads);
   tasks.run([&](Index top, Index rows, Index left, Index columns) {
     Band band(convolution, piece, windows, top, rows, round_up(columns, kPanel));
     for (Index group = 0; group < convolution.groups; ++group) band.run(group, left, columns);

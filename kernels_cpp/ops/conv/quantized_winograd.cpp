@@ -13,8 +13,8 @@ using quantized::RowTerms;
 
 constexpr Index kPositions = ByteFilters::kPositions;
 
-// Each band reads all the weights, so a lower one would wait for memory.
-constexpr Index kLowestBand = 15, kTallestBand = 50;
+// Each band reads all the weights, so one under kFastBand waits for memory.
+constexpr Index kLowestBand = 4, kFastBand = 15, kTallestBand = 50;
 
 constexpr Index kBlockWidth = 32;
 
@@ -131,10 +131,9 @@ void run_winograd(const Convolution& convolution, const BytePiece& piece, const 
   std::fill_n(blanks.as<uint8_t>(), x.channels, piece.requantizer.x_zero() ^ flip_of(x.dtype));
   const Index tile_bytes =
       kPositions * piece.filters.padded_channels() * 2 + (kPositions + 4) * kBlockWidth * 4;
-  const Index fitting =
-      std::min<Index>(convolution.rows_within_budget(tile_bytes, threads), host->l2_bytes / 2 / tile_bytes);
-  const Index tallest = std::clamp(fitting, kLowestBand, kTallestBand);
-  const Tasks tasks({Tiling(convolution, 2).count(), piece.tiles.halves.rows, tallest},
+  const Index tallest = std::clamp<Index>(host->l2_bytes / 2 / tile_bytes, kFastBand, kTallestBand);
+  const Convolution::Band band{tile_bytes, 0, piece.tiles.halves.rows, kLowestBand, tallest};
+  const Tasks tasks(convolution.bands_of(Tiling(convolution, 2).count(), band, threads),
                     {y.channels, kPanel, y.channels}, threads);
   tasks.run([&](Index top, Index rows, Index left, Index columns) {
     Band(convolution, piece, transforms, top, rows).run(blanks.as<uint8_t>(), left, left + columns);

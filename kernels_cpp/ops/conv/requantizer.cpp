@@ -27,7 +27,7 @@ float finite(const char* name, float value) {
 Requantizer::Requantizer(const kp_call& call, const Micro& micro)
     : micro_(micro),
       padded_(argument(call, Parameter::kW).shape[0] + kWidestVector),
-      scratch_(padded_ * (2 * sizeof(int64_t) + 3 * 4)),
+      scratch_(bytes()),
       bias_(scratch_.as<int64_t>()),
       taken_(bias_ + padded_),
       starts_(reinterpret_cast<uint32_t*>(taken_ + padded_)),
@@ -39,7 +39,7 @@ Requantizer::Requantizer(const kp_call& call, const Micro& micro)
   const float y_scale = finite("y_scale", element<float>(argument(call, Parameter::kYScale), 0));
   require(y_scale > 0, "y_scale", "above zero in float32", y_scale);
 
-  std::memset(bias_, 0, padded_ * (2 * sizeof(int64_t) + 3 * 4));
+  std::memset(bias_, 0, bytes());
   int64_t largest_bias = 0;
   for (Index output = 0; output < w.shape[0]; ++output) {
     const float scale = finite("w_scale", element<float>(w_scale, output));

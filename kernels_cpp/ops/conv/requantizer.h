@@ -22,7 +22,8 @@ class Requantizer {
   // Zero points, as they are once their arrays are unsigned.
   uint8_t x_zero() const { return x_zero_; }
   const uint32_t* w_zeros() const { return zeros_; }
-  bool symmetric() const { return symmetric_; }  // whether the weights' are all 128
+  Index bytes() const { return padded_ * (2 * sizeof(int64_t) + 3 * 4); }  // of its scratch memory
+  bool symmetric() const { return symmetric_; }                            // whether the weights' are all 128
 
   // Takes `factor` times each of `column_sums` off all the sums of the outputs from `first` on.
   void take_off(Index first, Index count, const int64_t* column_sums, int32_t factor) const;

@@ -89,8 +89,7 @@ void run_staged(const Convolution& whole, const Stage& in, const Stage& out, Ind
                 const Algorithm& algorithm) {
   if (!in.copy && !out.copy) return algorithm(whole, threads);
   const Index in_row = row_bytes(whole.x, in), out_row = row_bytes(whole.y, out), height = whole.y.height;
-  const Index own_bytes = whole.x.bytes() + whole.y.bytes();
-  const Index budget = std::min(std::max<Index>(host->l2_bytes / 2, weight_bytes), own_bytes / 2);
+  const Index budget = std::min(std::max<Index>(host->l2_bytes / 2, weight_bytes), whole.budget / 3);
   const Index fitting =
       budget / std::max<Index>(in_row * std::min(whole.down.stride, whole.x.height) + out_row, 1);
   const Index lowest = in.copy ? lowest_slab(whole.down) : kSlabUnit;
@@ -98,8 +97,11 @@ void run_staged(const Convolution& whole, const Stage& in, const Stage& out, Ind
   const Index images = rows == height ? std::clamp<Index>(fitting / height, 1, whole.y.count) : 1;
   const Index per_image = divide_up(height, rows), slabs = divide_up(whole.y.count, images) * per_image;
 
-  // With few slabs, it is the algorithm that shares its work out.
-  const bool by_slabs = slabs % threads == 0 || slabs >= 4 * threads;
+  // With few slabs, or little room for each thread's, it is the algorithm that shares its work out.
+  const Index reach = std::min((rows - 1) * whole.down.stride + whole.down.span(), whole.x.height);
+  const Index bytes = images * (reach * in_row + rows * out_row);
+  const bool by_slabs =
+      slabs >= 4 * threads || (slabs % threads == 0 && whole.rows_within_budget(3 * bytes, threads) > 0);
   parallel_for(slabs, by_slabs ? threads : 1, [&](Index index) {
     const Index image = index / per_image * images, top = index % per_image * rows;
     const Convolution slab =
@@ -107,6 +109,7 @@ void run_staged(const Convolution& whole, const Stage& in, const Stage& out, Ind
     const Scratch x(slab.x.count * slab.x.height * in_row + kSlack);
     const Scratch y(slab.y.count * slab.y.height * out_row + kSlack);
     Convolution staged = slab;
+    staged.budget = whole.budget / (by_slabs ? threads : 1) - bytes;
     if (in.copy) in.copy(slab.x, staged.x = slab.x.staged(x.as<void>(), in.dtype, in.pitch));
     if (out.copy) staged.y = slab.y.staged(y.as<void>(), out.dtype, out.pitch);
     algorithm(staged, by_slabs ? 1 : threads);

@@ -111,7 +111,7 @@ struct Positions {
   }
 };
 
-template <int kSize>
+template <int kSize, bool kAdds>
 struct ToPixels {
   Positions<kSize + 2, float> positions;
   float* const* pixels;
@@ -123,25 +123,30 @@ struct ToPixels {
   KP_INLINE Float load(int index) { return Simd::load(positions.take(index)); }
   KP_INLINE void store(int index, Float value) {
     if (!pixels[index]) return;
-    note_magnitude(largest, value += bias);
+    note_magnitude(largest, value += kAdds ? load_up_to(pixels[index] + channel, count) : bias);
     store_up_to(pixels[index] + channel, at_most(bounds.high, at_least(bounds.low, value)), count);
   }
 };
 
-template <int kSize>
-int32_t to_pixels(const Tile<float, const float>& given, const float* bias, const Bounds& given_bounds) {
+template <int kSize, bool kAdds>
+int32_t to_pixels_by(const Tile<float, const float>& given, const float* bias, const Bounds& given_bounds) {
   const Tile<float, const float> tile = given;
   const Bounds bounds = given_bounds;
   Int largest{};
   for (Index done = 0; done < tile.channels; done += kLanes) {
-    ToPixels<kSize> ends{{tile.positions + done, tile.position_step},
-                         tile.pixels,
-                         tile.first + done,
-                         tile.channels - done,
-                         Simd::load(bias + tile.first + done),
-                         bounds,
-                         largest};
+    ToPixels<kSize, kAdds> ends{{tile.positions + done, tile.position_step},
+                                tile.pixels,
+                                tile.first + done,
+                                tile.channels - done,
+                                kAdds ? Float{} : Simd::load(bias + tile.first + done),
+                                bounds,
+                                largest};
     transform<kSize + 2, kSize, Float>(ends);
   }
   return fold<Fold::kMax>(largest)[0];
+}
+
+template <int kSize>
+int32_t to_pixels(const Tile<float, const float>& tile, const float* bias, const Bounds& bounds) {
+  return (bias ? to_pixels_by<kSize, false> : to_pixels_by<kSize, true>)(tile, bias, bounds);
 }
