@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from kernelpick.registry.tensors import is_tensor, read_tensor
+
 Array = NDArray[Any]
 
 _PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__", "__dlpack__")
@@ -12,9 +14,9 @@ _PROTOCOLS = ("__array__", "__array_interface__", "__array_struct__", "__dlpack_
 
 def is_viewable(value: object) -> bool:
     """Whether `value` has memory of its own that NumPy can view."""
-    if isinstance(value, type | np.generic | bytes):
+    if isinstance(value, (type, np.generic, bytes)):
         return False
-    if any(hasattr(value, protocol) for protocol in _PROTOCOLS):
+    if is_tensor(value) or any(hasattr(value, protocol) for protocol in _PROTOCOLS):
         return True
     try:
         memoryview(value).release()  # type: ignore[arg-type]
@@ -31,11 +33,8 @@ def as_array(name: str, value: Any) -> Array:
                 f"{name} has masked elements, which would count as numbers; pass {name}.filled(0)"
             )
         return np.asarray(value)
-    if str(getattr(value, "dtype", "")) == "torch.bfloat16":
-        raise TypeError(
-            f"{name} is a PyTorch bfloat16 tensor, which NumPy cannot view; "
-            f"pass {name}.view(torch.int16).numpy().view(ml_dtypes.bfloat16)"
-        )
+    if is_tensor(value):
+        return read_tensor(name, value)
     only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
     try:
         array = np.from_dlpack(value) if only_dlpack else np.asarray(value)
@@ -46,6 +45,15 @@ def as_array(name: str, value: Any) -> Array:
     if array.ndim == 0 and array.dtype.kind in "OSU":
         raise TypeError(f"{name} must be an array, not {type(value).__name__}")
     return array
+
+
+def overlaps_itself(array: Array) -> bool:
+    """Whether two elements share memory, as in a broadcast array or a sliding window."""
+    if array.flags.forc:
+        return False
+    # If two do, then so do two whose indices start alike with zeros, and next have a zero and another.
+    lines = (array[(0,) * axis] for axis in range(array.ndim))
+    return any(np.shares_memory(line[:1], line[1:]) for line in lines)
 
 
 def native(dtype: np.dtype[Any]) -> np.dtype[Any]:

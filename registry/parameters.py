@@ -9,6 +9,7 @@ from typing import Annotated, Any, NamedTuple, get_args
 import numpy as np
 
 from kernelpick.registry.arrays import Array, as_array, is_viewable
+from kernelpick.registry.tensors import is_tensor, read_tensor
 
 _Formal = inspect.Parameter
 _CONTROLS = ("out", "kernel")
@@ -21,6 +22,8 @@ class Role(IntEnum):
     ARRAY = 1  # always an array
     DATA = 2  # any real number; the check may ask only whether it is zero, or at its default
 
+
+_DATA = Role.DATA  # Python 3.11 is slow to look up an enum's member
 
 # Annotations for a check's parameters.
 Operand = Annotated[Array, Role.ARRAY]
@@ -56,8 +59,10 @@ class Parameter(NamedTuple):
         """`value` as checks and kernels get it."""
         if value is self.formal.default:
             return value
-        if self.role is Role.DATA:
+        if self.role is _DATA:
             return _as_float(self.name, value)
+        if is_tensor(value):  # as below, but tensors come this way on every call
+            return read_tensor(self.name, value)
         # A list stands for an array, unless the default shows that the parameter is an attribute.
         takes_lists = not self.optional or self.formal.default is None
         if self.role is Role.ARRAY or is_viewable(value) or (isinstance(value, list) and takes_lists):

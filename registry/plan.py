@@ -9,13 +9,14 @@ import numpy as np
 
 from kernelpick import _native
 from kernelpick.registry.arguments import describe
-from kernelpick.registry.arrays import Array, as_array, is_viewable, native
+from kernelpick.registry.arrays import Array, as_array, is_viewable, native, overlaps_itself
 from kernelpick.registry.definition import Values
 from kernelpick.registry.errors import RefusedDispatchError
 from kernelpick.registry.explanation import format_facts
 from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.log import logger
 from kernelpick.registry.parameters import Parameter
+from kernelpick.registry.tensors import is_tensor, note_write, write_tensor
 from kernelpick.registry.tracing import Record, Trace
 
 
@@ -42,7 +43,10 @@ class Plan(NamedTuple):
     described: dict[str, Any]  # filled by the first call that is traced, and shared by all records
 
     def check_out(self, out: Any) -> Array:
-        return check_out(out, self.shape, self.dtype)
+        array = check_out(out, self.shape, self.dtype)
+        if is_tensor(out):
+            note_write(out)
+        return array
 
     def note_decline(self, step: int) -> None:
         if logger.isEnabledFor(logging.INFO):
@@ -70,16 +74,23 @@ class Plan(NamedTuple):
 
 def check_out(out: Any, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
     """The array to write a result into."""
-    if not is_viewable(out):
-        raise TypeError(f"out must be an array, not {type(out).__name__}")
-    array = out if isinstance(out, np.ndarray) else as_array("out", out)
+    array = out if isinstance(out, np.ndarray) else write_tensor(out) if is_tensor(out) else _in_place(out)
     if array.shape != shape:
         raise ValueError(f"out has the shape {array.shape}; expected {shape}")
     if native(array.dtype) != dtype:
         raise TypeError(f"out is {array.dtype}; expected {dtype}")
     if not array.flags.writeable:
         raise ValueError("out is read-only")
-    if array is not out and array.size and not np.may_share_memory(array, as_array("out", out)):
+    if array is not out and overlaps_itself(array):
+        raise ValueError("out has elements that share memory, as an expanded tensor's do")
+    return array
+
+
+def _in_place(out: Any) -> Array:
+    if not is_viewable(out):
+        raise TypeError(f"out must be an array, not {type(out).__name__}")
+    array = as_array("out", out)
+    if array.size and not np.may_share_memory(array, as_array("out", out)):
         raise TypeError(
             f"out must be an array that can be written in place, but {type(out).__name__} gives a copy"
         )

@@ -17,10 +17,6 @@ class OnlyDLPack:
         self.__dlpack__, self.__dlpack_device__ = source.__dlpack__, source.__dlpack_device__
 
 
-class TorchBFloat16:
-    dtype = "torch.bfloat16"
-
-
 class Copying:
     def __array__(self, dtype=None, copy=None):
         return np.zeros((3, 5), F32)
@@ -91,7 +87,6 @@ def test_overlap_is_checked_on_every_call():
         (lambda out: kp.matmul(A, "B", out=out), TypeError, "b must be an array, not str"),
         (lambda out: kp.matmul(A, B.astype(str), out=out), TypeError, "b is <U.*expected numbers"),
         (lambda out: kp.matmul([[1], [2, 3]], B, out=out), ValueError, "a is not a regular array"),
-        (lambda out: kp.matmul(TorchBFloat16(), B, out=out), TypeError, r"a.view\(torch.int16\)"),
         (lambda out: kp.matmul(A, out=out), TypeError, "missing the argument 'b'"),
         (lambda out: kp.matmul(A, B, B, out=out), TypeError, "at most 2 positional"),
         (lambda out: kp.matmul(A, B, a=A, out=out), TypeError, "multiple values for 'a'"),
