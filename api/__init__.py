@@ -1,7 +1,9 @@
 """Knows what a CPU can run, and picks the best C++ kernel for every call."""
 
-from kernelpick import hal
+from kernelpick import _threadpoolctl, hal
 from kernelpick.hal import cpu
+
+_threadpoolctl.connect()
 
 # Everything else needs NumPy, so it loads on first use: `cpu()` alone then takes milliseconds.
 TYPE_CHECKING = False

@@ -3,7 +3,7 @@
 from kernelpick import _native, hal
 from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.log import logger
-from kernelpick.registry.options import MAX_THREADS, Options
+from kernelpick.registry.options import Options, default_threads
 from kernelpick.registry.selection import Machine
 
 # A larger L2 is shared between cores, as Apple's is.
@@ -21,7 +21,7 @@ def machine_under(options: Options, cpu: hal.Cpu | None = None) -> Machine:
 
 
 def threads_under(options: Options) -> int:
-    return options.threads or min(hal.cpu().usable_cores, MAX_THREADS)
+    return options.threads or default_threads()
 
 
 def obtain_permission(kernels: list[Kernel], machine: Machine) -> bool:

@@ -9,7 +9,7 @@ from operator import index
 from types import EllipsisType
 from typing import Any, NamedTuple
 
-from kernelpick import _native
+from kernelpick import _native, hal
 from kernelpick.hal.features import canonical
 from kernelpick.registry import log
 
@@ -119,6 +119,45 @@ def _combine(process: tuple[Any, ...], local: tuple[Any, ...]) -> Options:
 
 def in_force() -> Options:
     return _combine(tuple(_process.values()), _native.local_options.get(()))
+
+
+def _from_openmp() -> int | None:
+    """The variable lists a count for each level of nesting. It is not ours, so a bad one is no error."""
+    text = os.environ.get("OMP_NUM_THREADS", "").strip()
+    outermost = text.partition(",")[0].strip()
+    if outermost.isdecimal() and len(outermost) < 20 and int(outermost):
+        return int(outermost)
+    if text:
+        log.logger.warning("OMP_NUM_THREADS is ignored: expected a positive whole number, not %.40r", text)
+    return None
+
+
+@cache
+def default_threads() -> int:
+    return min(_from_openmp() or hal.cpu().usable_cores, MAX_THREADS)
+
+
+def _unconfigured_threads() -> int:
+    try:
+        return _from_environment().threads or default_threads()
+    except ValueError:  # for an op to report, and not whoever limits another library's threads
+        return default_threads()
+
+
+def thread_count() -> int:
+    """The count in force, for threadpoolctl."""
+    return Options(*_native.local_options.get(())).threads or _process["threads"] or _unconfigured_threads()
+
+
+def set_thread_count(count: int) -> None:
+    """Changes the count in the place that `thread_count` reads, so that setting it back leaves no trace."""
+    count = min(count, MAX_THREADS) if count > 0 else _unconfigured_threads()
+    if count == thread_count():  # threadpoolctl also sets back the pools that it did not limit
+        return
+    if (local := Options(*_native.local_options.get(()))).threads:
+        _native.local_options.set(tuple(local._replace(threads=count)))
+    else:
+        configure(threads=None if count == _unconfigured_threads() else count)
 
 
 def configure(

@@ -57,7 +57,9 @@ def kernel_of(call, *arguments, **keywords):
 def run_python(code, launcher=(), **environment):
     """Runs code in a new process, with `kp`, `np` and a float32 matrix `a` at hand."""
     inherited = {
-        key: value for key, value in os.environ.items() if not key.startswith(("KERNELPICK_", "OPENBLAS_"))
+        key: value
+        for key, value in os.environ.items()
+        if not key.startswith(("KERNELPICK_", "OMP_", "OPENBLAS_"))
     }
     prelude = "import kernelpick as kp, numpy as np; a = np.ones((4, 4), np.float32)\n"
     return subprocess.run(
