@@ -143,3 +143,8 @@ class Cpu:
     def __repr__(self) -> str:
         name = f" {self.name!r}" if self.name else ""
         return f"<Cpu {self.arch}{name}, {len(self.features)} features>"
+
+    def _repr_html_(self) -> str:
+        from kernelpick.hal.display import html_table, summary
+
+        return html_table(summary(self))

@@ -4,9 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from kernelpick.hal.display import html_table
 from kernelpick.registry.kernel import LAST_RESORT, Kernel
 from kernelpick.registry.predicates import Predicate
 from kernelpick.registry.selection import Machine, Obstacle, Selection
+
+_COLUMNS = ("kernel", "verdict", "reason")
+_STYLES = {"chosen": "font-weight:bold", "eligible": "", "no": "opacity:0.7"}
 
 
 @dataclass(frozen=True)
@@ -40,10 +44,14 @@ class Explanation:
         ]
 
     def __repr__(self) -> str:
-        rows = [("kernel", "verdict", "reason"), *self._rows()]
+        rows = [_COLUMNS, *self._rows()]
         width = max(len(name) for name, _, _ in rows)
         lines = [f"  {name:{width}}  {verdict:8}  {reason}" for name, verdict, reason in rows]
         return "\n".join([self._heading(), *lines])
+
+    def _repr_html_(self) -> str:
+        rows = self._rows()
+        return html_table(rows, self._heading(), _COLUMNS, [_STYLES[verdict] for _, verdict, _ in rows])
 
 
 def format_facts(facts: Mapping[str, Any], names: Iterable[str] | None = None) -> str:

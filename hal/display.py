@@ -1,0 +1,58 @@
+"""A Cpu in words, and tables for notebooks."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import zip_longest
+
+from kernelpick.hal.features import table_for
+from kernelpick.hal.model import Cpu
+
+# No colours, so that light and dark themes both show through.
+_CELL = "text-align:left;vertical-align:top"
+_TEXT = "color:inherit;background:none;padding:0;font-size:inherit;white-space:pre-wrap"
+
+
+def _size(size: int) -> str:
+    return f"{size / 2**20:g} MiB" if size >= 2**20 else f"{size / 2**10:g} KiB"
+
+
+def summary(cpu: Cpu) -> Iterator[tuple[str, str]]:
+    """What is known of a machine, as labelled lines."""
+    rows = {
+        "Name": cpu.name,
+        "Vendor": cpu.vendor,
+        "Architecture": cpu.arch,
+        "Logical cores": ", ".join(f"{n} {kind}".removesuffix(" unknown") for kind, n in cpu.cores.items()),
+        "Usable cores": str(cpu.usable_cores) if cpu.cores else "",
+        "Caches": ", ".join(f"{name.capitalize()} {_size(size)}" for name, size in cpu.caches.items()),
+        "SVE length": f"{cpu.sve_bits} bits" if cpu.sve_bits else "",
+        "SME length": f"{cpu.sme_bits} bits" if cpu.sme_bits else "",
+        "Features": " ".join(name for name in table_for(cpu.arch) if name in cpu.features) or "none",
+    }
+    yield from ((label, value) for label, value in rows.items() if value)
+    names_by_reason: dict[str, list[str]] = {}
+    for name, reason in cpu._unusable.items():
+        names_by_reason.setdefault(reason, []).append(name)
+    yield from (("Not usable", f"{' '.join(names)} ({reason})") for reason, names in names_by_reason.items())
+
+
+def html_table(
+    rows: Iterable[Sequence[str]], caption: str = "", columns: Sequence[str] = (), styles: Sequence[str] = ()
+) -> str:
+    """All text is escaped. `styles` has CSS for each row."""
+    title = f'<caption style="caption-side:top;color:inherit;{_CELL}">{_text(caption)}</caption>'
+    head = f"<thead>{_row('th', columns)}</thead>"
+    body = "".join(_row("td", *pair) for pair in zip_longest(rows, styles, fillvalue=""))
+    return f"<table>{title if caption else ''}{head if columns else ''}<tbody>{body}</tbody></table>"
+
+
+def _row(tag: str, cells: Sequence[str], style: str = "") -> str:
+    inner = "".join(f'<{tag} style="{_CELL}">{_text(cell)}</{tag}>' for cell in cells)
+    return f'<tr style="{style}">{inner}</tr>'
+
+
+def _text(text: str) -> str:
+    from html import escape
+
+    # MathJax reads the parsed page, where no escape hides a "$" from it. But it skips <code>.
+    visible = "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return f'<code style="{_TEXT}">{escape(visible)}</code>'
