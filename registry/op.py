@@ -4,9 +4,10 @@ import keyword
 import os
 import threading
 from collections.abc import Callable, Collection, Iterable
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, cast, overload
 
 from kernelpick import _native
+from kernelpick.registry.arrays import Array
 from kernelpick.registry.definition import Definition
 from kernelpick.registry.dispatch import Dispatcher, Route
 from kernelpick.registry.errors import suggest
@@ -18,6 +19,7 @@ from kernelpick.registry.selection import Machine, Request, select
 from kernelpick.registry.spec import Spec
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Checked = ParamSpec("Checked")
 
 OPS: dict[str, "Op"] = {}
 
@@ -134,6 +136,10 @@ class Op(Dispatcher):
     def _route(self, machine: Machine, request: Request) -> Route:
         return Route(select(self.kernels, machine, request))
 
+    def __get__(self, instance: object, owner: type | None = None) -> Self:
+        """Binds nothing. With this, `help` takes an op for a function, and shows its whole signature."""
+        return self
+
     def __reduce__(self) -> tuple[Any, ...]:
         from kernelpick.registry.stored import reduce_op
 
@@ -141,6 +147,20 @@ class Op(Dispatcher):
 
     def __repr__(self) -> str:
         return f"<op {self.name}{self.__signature__}>"
+
+
+if TYPE_CHECKING:
+
+    class DefinedOp(Op, Generic[Checked]):
+        """An op as type checkers see it. They cannot add `out` and `kernel` to its check's parameters."""
+
+        @overload
+        def __call__(self, /, *arguments: Checked.args, **keywords: Checked.kwargs) -> Array: ...
+        @overload
+        def __call__(self, /, *arguments: Any, out: object, **keywords: Any) -> Array: ...
+        @overload
+        def __call__(self, /, *arguments: Any, kernel: str | None, **keywords: Any) -> Array: ...
+        def __call__(self, /, *arguments: Any, **keywords: Any) -> Array: ...
 
 
 def _gives_way(kernel: Kernel, name: str, replace: bool) -> bool:
@@ -186,12 +206,12 @@ def add_op(definition: Definition) -> Op:
 
 def define_op(
     name: str,
-    check: Callable[..., Spec],
+    check: Callable[Checked, Spec],
     *,
     facts: Iterable[str] = (),
     reference: Callable[..., Any] | None = None,
     cases: Any = None,
-) -> Op:
+) -> "DefinedOp[Checked]":
     """A new op, with a dotted name, and no kernels yet.
 
     `check` has the op's signature. It raises for a bad call, and otherwise returns a `Spec` with each of
@@ -222,4 +242,4 @@ def define_op(
     for fact in names:
         if not isinstance(fact, str) or not fact.isidentifier() or keyword.iskeyword(fact):
             raise ValueError(f"a fact's name must be an identifier, not {fact!r}")
-    return add_op(Definition(name, check, names, reference, cases))
+    return cast("DefinedOp[Checked]", add_op(Definition(name, check, names, reference, cases)))
