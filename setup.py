@@ -2,13 +2,18 @@
 
 import hashlib
 import os
+import shutil
+import subprocess
 import sys
+import sysconfig
+from concurrent.futures import ThreadPoolExecutor
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy
 import pybind11
 from pybind11.setup_helpers import ParallelCompile, Pybind11Extension, build_ext
-from setuptools import setup
+from setuptools import Extension, setup
 
 ROOT = Path("kernels_cpp")
 SOURCES = sorted(ROOT.rglob("*.cpp"))
@@ -61,6 +66,16 @@ def join_bindings() -> Path:
     return joined
 
 
+def windows_compiler(platform: str) -> list[str]:
+    """MSVC has no target regions. Zig's Clang has, and brings the headers, the C++ library and a linker."""
+    if platform != "win-amd64":
+        sys.exit(f"On Windows, kernelpick builds only for win-amd64, not {platform}")
+    if not (zig := find_spec("ziglang")) or not zig.origin:
+        sys.exit("On Windows, kernelpick needs the package ziglang to build; pyproject.toml has its version")
+    # Without a target, Zig would compile for this machine's own CPU.
+    return [str(Path(zig.origin).with_name("zig.exe")), "c++", "-target", "x86_64-windows-gnu"]
+
+
 class BuildExtension(build_ext):
     def build_extensions(self) -> None:
         # Objects are reused only by a build with the same compiler, flags and headers.
@@ -72,12 +87,41 @@ class BuildExtension(build_ext):
         self.force = True  # always link, since the last link may have had other objects
         super().build_extensions()
 
+    def build_extension(self, extension: Extension) -> None:
+        if sys.platform == "win32":
+            self.build_for_windows(extension)
+        else:
+            super().build_extension(extension)
+
+    def build_for_windows(self, extension: Extension) -> None:
+        compiler = windows_compiler(self.plat_name)
+        flags = ["-std=c++20", "-g0", "-fno-sanitize=undefined", "-DNDEBUG"]
+        flags += ["-DMS_WIN64="]  # which Python 3.11's pyconfig.h defines only for MSVC
+        flags += [f"-I{folder}" for folder in (*extension.include_dirs, sysconfig.get_path("include"))]
+
+        def compile_one(source: str) -> Path:
+            made = Path(self.build_temp, source).with_suffix(".o")
+            if is_stale(str(made), source):
+                made.parent.mkdir(parents=True, exist_ok=True)
+                subprocess.run([*compiler, *flags, *USER_FLAGS, *FLAGS, "-c", source, "-o", made], check=True)
+            return made
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            objects = list(pool.map(compile_one, extension.sources))
+        python = Path(sys.base_prefix, "libs", f"python{sysconfig.get_config_var('py_version_nodot')}.lib")
+        # The linker also writes an import library, which must stay out of the wheel.
+        linked = Path(self.build_temp, "_native.pyd")
+        subprocess.run([*compiler, "-shared", "-O2", "-s", *objects, python, "-o", linked], check=True)
+        module = Path(self.get_ext_fullpath(extension.name))
+        module.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(linked, module)
+
 
 native = Pybind11Extension(
     "kernelpick._native",
     [path.as_posix() for path in SOURCES if path not in BINDINGS],
     include_dirs=[str(ROOT), str(ROOT / "include"), numpy.get_include()],
-    extra_compile_args=FLAGS,
+    extra_compile_args=[*FLAGS],  # a copy, since pybind11 adds to it
     define_macros=[("NDEBUG", None)],
     cxx_std=20,
 )
