@@ -165,3 +165,12 @@ def test_bad_calls_leave_out_alone(change, error, words):
     with pytest.raises(error, match=words):
         kp.qlinear_conv2d(**{"x": x, **constants} | change, out=out)
     np.testing.assert_array_equal(out, before)
+
+
+@pytest.mark.parametrize(("channels", "size", "window"), [(33, 8, 2), (65, 7, 4), (97, 28, 4), (34, 9, 3)])
+def test_depthwise_channels_that_go_in_parts_leave_any_rest(channels, size, window):
+    x, constants = random_qlinear((1, channels, size, size), (channels, 1, window, window))
+    for threads, stride in (1, 1), (1, window), (2, 1), (8, 1):
+        with kp.options(threads=threads, mode="efficient"):
+            geometry = {"groups": channels, "stride": (stride, stride)}
+            assert_exact_everywhere(channels_last(x), constants | geometry)

@@ -26,7 +26,7 @@ void run_depthwise(const Convolution& convolution, const float* weights, Index s
   Convolution tabled = convolution;
   if (sliding) tabled.across = {1, 1, 1, across.before};
   tabled.y.width = entries(y.width);
-  const Windows<float> windows(tabled, 0);
+  const Windows<float> windows(tabled, 0, false);
 
   const Index rows_per_task = std::max<Index>(kResultsPerTask / (y.width * y.channels), 1);
   const Tasks tasks({y.count * y.height, 1, rows_per_task}, {y.width, kDepthwisePixels, kLongestRun},

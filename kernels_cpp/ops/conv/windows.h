@@ -10,10 +10,10 @@ namespace kp::conv {
 template <class T>
 class Windows {
  public:
-  Windows(const Convolution& convolution, T blank)
+  Windows(const Convolution& convolution, T blank, bool may_join = true)
       : of_(convolution),
-        joined_(of_.groups == 1 && of_.x.channels < kFewChannels && of_.x.pixel_step == of_.x.channels &&
-                        of_.across.dilation == 1
+        joined_(may_join && of_.groups == 1 && of_.x.channels < kFewChannels &&
+                        of_.x.pixel_step == of_.x.channels && of_.across.dilation == 1
                     ? of_.across.taps
                     : 1),
         blanks_(joined_ * of_.x.channels * sizeof(T)),

@@ -155,7 +155,7 @@ void run_winograd(const Convolution& convolution, const Filters& filters, Index 
   // Threads that have no room for a band each share one.
   const Tasks own = tasks_for(threads);
   const bool shared = own.height() > convolution.rows_within_budget(tile_bytes, threads) &&
-                      outputs >= threads * kWinogradSums;
+                      outputs >= threads * kWinogradSums / 2;
   const int sharers = shared ? threads : 1;
   (shared ? tasks_for(1) : own).run([&](Index top, Index rows, Index left, Index count) {
     const Band band(job, top, rows);
