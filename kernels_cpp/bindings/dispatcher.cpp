@@ -45,7 +45,8 @@ PyObject* guarded(const Body& body) {
   } catch (const std::bad_alloc&) {
     PyErr_NoMemory();
   } catch (const std::exception& error) {
-    PyErr_SetString(PyExc_RuntimeError, error.what());
+    // pybind11 throws one of these when Python has no memory for an object.
+    if (!PyErr_ExceptionMatches(PyExc_MemoryError)) PyErr_SetString(PyExc_RuntimeError, error.what());
   }
   return nullptr;
 }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "runtime/context.h"
+#include "runtime/memory.h"
 
 namespace kp::bindings {
 namespace {
@@ -70,6 +71,7 @@ void describe(PyObject* object, kp_value& value) {
 
 bool invoke(kp_function function, const char* name, bool built_in, const kp_call& call, bool spin,
             bool release_gil) {
+  runtime::prepare_thread();
   runtime::Context context{.threads = call.threads, .spin = spin};
   runtime::Context*& current = runtime::current_context;
   runtime::Context* outer = std::exchange(current, &context);

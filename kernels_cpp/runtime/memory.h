@@ -20,6 +20,10 @@ class Buffer {
   void* data_;
 };
 
+// Allocates this thread's own data and the C++ library's. Left to itself, glibc does that at the thread's
+// first exception, and ends the process if that one is for lack of memory.
+void prepare_thread() noexcept;
+
 // Each thread has a stack of buffers, which it keeps between calls unless they are very large.
 void* acquire_scratch(size_t bytes) noexcept;
 void release_scratch() noexcept;

@@ -5,6 +5,7 @@
 #include <cfenv>
 #include <chrono>
 #include <condition_variable>
+#include <memory>
 #include <mutex>
 #include <thread>
 #include <utility>
@@ -15,12 +16,16 @@
 #endif
 
 #include "runtime/context.h"
+#include "runtime/memory.h"
 
 namespace kp::runtime {
 namespace {
 
 // Long enough to bridge the Python code between two layers of a model.
 constexpr std::chrono::microseconds kSpinTime{500};
+
+// Set aside while a worker starts, so that its stack cannot take the last of the memory.
+constexpr size_t kRoomToStart = size_t{2} << 20;
 
 // Returns whether `done` came true in time. Yields now and then, in case it waits for a thread
 // that has no core.
@@ -86,7 +91,7 @@ class Pool {
   bool try_run(Job& job, int helpers) {
     if (busy_.exchange(true, std::memory_order_acquire)) return false;
     if (workers_ < helpers) hire(helpers);
-    helpers = std::min(helpers, workers_);
+    helpers = std::min<int>(helpers, workers_);
     job_ = &job;
     finished_ = 0;
     seats_ = helpers;
@@ -108,19 +113,26 @@ class Pool {
     pthread_sigmask(SIG_SETMASK, &blocked, &before);
 #endif
     try {
-      for (; workers_ < wanted; ++workers_) std::thread(&Pool::serve, this).detach();
+      for (int hired; (hired = workers_) < wanted;) {
+        std::thread(&Pool::serve, this, std::make_unique<Buffer>(kRoomToStart)).detach();
+        worker_finished_.wait(/*spin=*/false, [&] { return workers_ > hired; });
+      }
     } catch (const std::exception&) {
-      // The system has no more threads to give. Fewer do the same work.
+      // The system has no more threads or memory to give. Fewer do the same work.
     }
 #if !defined(_WIN32)
     pthread_sigmask(SIG_SETMASK, &before, nullptr);
 #endif
   }
 
-  void serve() {
+  void serve(std::unique_ptr<Buffer> room) {
+    room.reset();
+    prepare_thread();
 #if defined(__linux__)
     pthread_setname_np(pthread_self(), "kernelpick");
 #endif
+    ++workers_;
+    worker_finished_.ring(1);
     for (bool spin = false;;) {
       job_posted_.wait(spin, [&] { return seats_ > 0; });
       int seats = seats_;
@@ -137,7 +149,7 @@ class Pool {
   }
 
   std::atomic<bool> busy_{false};
-  int workers_ = 0;
+  std::atomic<int> workers_{0};
   alignas(64) std::atomic<int> seats_{0};
   Job* job_ = nullptr;
   alignas(64) std::atomic<int> finished_{0};
