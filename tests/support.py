@@ -14,6 +14,11 @@ import kernelpick as kp
 # Whoever tests a minimal build says so, as they did to build it.
 MINIMAL = os.environ.get("KERNELPICK_MINIMAL") == "1"
 
+# A PYTHONPATH for a child that imports from tools/.
+WITH_TOOLS = os.pathsep.join(
+    filter(None, [os.environ.get("PYTHONPATH"), os.path.join(os.path.dirname(__file__), os.pardir, "tools")])
+)
+
 F32 = np.float32
 TOLERANCES = {F32: 2e-5, np.float16: 2e-3, bfloat16: 1e-2}
 # The types of a and b that the C++ kernels take.

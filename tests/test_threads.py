@@ -4,15 +4,18 @@ import ctypes
 import ctypes.util
 import os
 import sys
-from concurrent.futures import ThreadPoolExecutor
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import partial
 
 import numpy as np
 import pytest
-from support import normal, run_python
+from soaking.calls import CALLS
+from support import WITH_TOOLS, normal, run_python
 
 import kernelpick as kp
 
-A, B = normal(150, 300), normal(300, 260)
 only_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
 WORKERS = """
@@ -95,22 +98,67 @@ def test_exit_while_a_daemon_thread_is_in_a_call(call):
     )
 
 
-def test_calls_from_many_threads_while_everything_changes(configure):
-    packed = kp.matmul.prepack(b=B)
-    want = kp.matmul(A, B).tobytes(), packed(A).tobytes()
+def test_exit_while_daemon_threads_are_in_every_op():
+    check(
+        """
+        import threading
+        from soaking.calls import CALLS
+        kp.configure(threads=3)
+        def keep_busy(call):
+            while True:
+                call.plain()(), call.prepacked()(), call.op.explain(**call.inputs, **call.constants)
+        for call in [make(64, 128, 128) for make in CALLS.values()]:
+            call.prepacked()()
+            threading.Thread(target=keep_busy, args=[call], daemon=True).start()
+        time.sleep(0.1)
+    """,
+        PYTHONMALLOC="debug",
+        PYTHONPATH=WITH_TOOLS,
+    )
 
-    def call():
-        return all((kp.matmul(A, B).tobytes(), packed(A).tobytes()) == want for _ in range(60))
 
-    with ThreadPoolExecutor(4) as callers:
-        results = [callers.submit(call) for _ in range(4)]
-        turn = 0
-        while not all(result.done() for result in results):
+def test_eight_threads_call_while_another_changes_everything(configure):
+    # Each op at a size that keeps the GIL, and at one that uses the pool.
+    calls = [make(*size) for make in CALLS.values() for size in [(2, 32, 32), (96, 128, 256)]]
+    works = [form for call in calls for form in (call.plain(), call.prepacked())]
+    want = [work().tobytes() for work in works]
+
+    def wrong_calls(seed):
+        order = np.random.default_rng(seed).permutation(3 * len(works)) % len(works)
+        return [index for index in order if works[index]().tobytes() != want[index]]
+
+    with ThreadPoolExecutor(8) as callers:
+        results, turn = [callers.submit(wrong_calls, seed) for seed in range(8)], 0
+        while wait(results, timeout=0.001).not_done:
             turn += 1
             configure(threads=turn % 5 + 1, mode=["latency", "efficient"][turn % 2])
             kp.matmul.register(name="shy")(lambda a, b: NotImplemented)
+            time.sleep(0.001)
             kp.matmul.unregister("shy")
-    assert all(result.result() for result in results)
+    assert turn > 1
+    assert [result.result() for result in results] == [[]] * 8
+
+
+def test_a_change_holds_at_once_though_other_threads_plan_the_same_call(define):
+    op, stop = define(lambda x: time.sleep(0) or kp.Spec(x.shape, x.dtype)), threading.Event()
+    op.register(name="base", priority=0)(lambda x: x * 0)
+    x = np.ones(3)
+
+    def keep_calling():
+        while not stop.wait(1e-5):
+            op(x)
+
+    with ThreadPoolExecutor(8) as callers:
+        results = [callers.submit(keep_calling) for _ in range(8)]
+        try:
+            for turn in range(1, 100):
+                op.register(name="new")(partial(lambda factor, x: x * factor, turn))
+                assert op(x)[0] == turn
+                op.unregister("new")
+                assert op(x)[0] == 0
+        finally:
+            stop.set()
+    assert [result.result() for result in results] == [None] * 8
 
 
 @pytest.mark.skipif(os.name != "posix" or kp.cpu().arch != "x86_64", reason="uses x86's FE_UPWARD")
