@@ -17,6 +17,10 @@ settings.load_profile("seeded")
 _numbers = itertools.count()
 
 
+def pytest_addoption(parser):
+    parser.addoption("--sanitizer", choices=["address", "thread"], help="set by tools/sanitize")
+
+
 @pytest.fixture
 def register():
     """Registers kernels, and removes them after the test."""
