@@ -3,7 +3,6 @@
 import sys
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 
@@ -50,22 +49,16 @@ def _is_lazy(tensor: Any) -> bool:
 
 def _view(name: str, tensor: Any) -> NDArray[Any]:
     # Not DLPack, which is slower, and lets the tensor be resized under a running kernel.
-    torch = sys.modules["torch"]
     try:
         if tensor.requires_grad:
             tensor = tensor.detach()
-        is_bfloat16 = tensor.dtype is torch.bfloat16
-        array: NDArray[Any] = (tensor.view(torch.int16) if is_bfloat16 else tensor).numpy()
+        array: NDArray[Any] = tensor.numpy()
         # For freed storage, and inside torch.func.functionalize, numpy() gives memory that holds anything.
         has_memory = tensor.data_ptr() > tensor.storage_offset() * array.itemsize or not array.size
     except (TypeError, ValueError, RuntimeError) as error:
         raise TypeError(f"{name} {_obstacle(name, tensor, error)}") from error
     if not has_memory:
         raise TypeError(f"{name} is a tensor with no memory of its own")
-    if is_bfloat16:
-        import ml_dtypes
-
-        array = array.view(np.dtype(ml_dtypes.bfloat16))
     return array
 
 
@@ -78,4 +71,9 @@ def _obstacle(name: str, tensor: Any, error: Exception) -> str:
         return f"has the layout {tensor.layout}; expected a dense tensor, such as {name}.to_dense()"
     if tensor.is_quantized:
         return f"is a tensor of {tensor.dtype}; pass {name}.int_repr() or {name}.dequantize()"
+    if str(tensor.dtype) == "torch.bfloat16":
+        return (
+            "is a PyTorch bfloat16 tensor, which NumPy cannot view; "
+            f"pass {name}.view(torch.int16).numpy().view(ml_dtypes.bfloat16)"
+        )
     return f"is a tensor that NumPy cannot view: {error}"

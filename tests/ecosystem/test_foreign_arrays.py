@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16
 from numpy.lib.stride_tricks import as_strided
 from support import F32, assert_close, normal, product
 
@@ -17,17 +16,13 @@ class Tensor:
     """The part of PyTorch's class that a plain tensor's call uses."""
 
     def __init__(self, array, requires_grad=False):
-        self.array, self.dtype, self.requires_grad = array, array.dtype.type, requires_grad
+        self.array, self.requires_grad = array, requires_grad
 
     def detach(self):
         return Tensor(self.array)
 
-    def view(self, dtype):
-        return Tensor(self.array.view(dtype))
-
     def numpy(self):
         assert not self.requires_grad
-        assert self.dtype is not bfloat16
         return self.array
 
     def data_ptr(self):
@@ -37,10 +32,10 @@ class Tensor:
         return 0
 
 
-@pytest.mark.parametrize("dtype", [F32, bfloat16])
+@pytest.mark.parametrize("dtype", [F32, np.float16])
 def test_tensors_are_viewed_and_autograd_hears_of_a_write(monkeypatch, dtype):
     written = []
-    torch = SimpleNamespace(Tensor=Tensor, bfloat16=bfloat16, int16=np.int16, is_grad_enabled=lambda: True)
+    torch = SimpleNamespace(Tensor=Tensor, is_grad_enabled=lambda: True)
     torch.autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=written.append))
     monkeypatch.setitem(sys.modules, "torch", torch)
     a, b, out = normal(3, 4, dtype=dtype), normal(4, 5, dtype=dtype), Tensor(np.zeros((3, 5), dtype))

@@ -3,6 +3,7 @@
 import tracemalloc
 import warnings
 
+import ml_dtypes
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -13,7 +14,7 @@ import kernelpick as kp
 pytestmark = pytest.mark.torch
 
 A, B = normal(3, 4), normal(4, 5)
-FLOATS = [F32, np.float16, bfloat16]
+FLOATS = [F32, np.float16]
 
 
 @pytest.fixture
@@ -115,8 +116,16 @@ def test_prepack_and_quantize_take_parameters(torch, tensor, dtype):
 
 def test_a_python_kernel_may_return_a_tensor(tensor, register):
     register(kp.matmul, lambda a, b: tensor(a) @ tensor(b))
-    a, b = A.astype(bfloat16), B.astype(bfloat16)
-    assert_close(kp.matmul(a, b, kernel="mine"), product(a, b), bfloat16)
+    assert_close(kp.matmul(A, B, kernel="mine"), product(A, B))
+
+
+def test_bfloat16_is_refused_with_a_conversion_that_works(torch, tensor):
+    a, b = tensor(A.astype(bfloat16)), B.astype(bfloat16)
+    with pytest.raises(TypeError, match="a is a PyTorch bfloat16 tensor") as error:
+        kp.matmul(a, b)
+    view = eval(str(error.value).split("pass ")[1], {"a": a, "torch": torch, "ml_dtypes": ml_dtypes})
+    assert view.ctypes.data == a.data_ptr()
+    assert_close(kp.matmul(view, b), product(A.astype(bfloat16), b), bfloat16)
 
 
 def test_autograd_is_never_misled_by_out(torch):
@@ -140,7 +149,7 @@ def test_autograd_is_never_misled_by_out(torch):
         assert_close(kp.matmul(A, B, out=torch.ones(3, 5)), product(A, B))
 
 
-@pytest.mark.parametrize("dtype", [F32, bfloat16])
+@pytest.mark.parametrize("dtype", FLOATS)
 def test_lazy_tensors_are_computed_but_not_written(torch, tensor, dtype):
     a, b = A.astype(dtype), B.astype(dtype)
     zeros = torch._efficientzerotensor(3, 4, dtype=tensor(a).dtype)
