@@ -5,11 +5,11 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from collections.abc import Iterator
 
 from kernelpick import hal
 from kernelpick._cli.output import print_json, print_table
-from kernelpick.hal.features import canonical, table_for
+from kernelpick.hal.display import summary
+from kernelpick.hal.features import canonical
 
 _FILE_HELP = "a dump of another machine, or - for standard input"
 
@@ -58,29 +58,6 @@ def read_cpu(file: str | None) -> hal.Cpu:
     return read_stream(sys.stdin.buffer, "standard input")
 
 
-def _size(size: int) -> str:
-    return f"{size / 2**20:g} MiB" if size >= 2**20 else f"{size / 2**10:g} KiB"
-
-
-def _summary(cpu: hal.Cpu) -> Iterator[tuple[str, str]]:
-    rows = {
-        "Name": cpu.name,
-        "Vendor": cpu.vendor,
-        "Architecture": cpu.arch,
-        "Logical cores": ", ".join(f"{n} {kind}".removesuffix(" unknown") for kind, n in cpu.cores.items()),
-        "Usable cores": str(cpu.usable_cores) if cpu.cores else "",
-        "Caches": ", ".join(f"{name.capitalize()} {_size(size)}" for name, size in cpu.caches.items()),
-        "SVE length": f"{cpu.sve_bits} bits" if cpu.sve_bits else "",
-        "SME length": f"{cpu.sme_bits} bits" if cpu.sme_bits else "",
-        "Features": " ".join(name for name in table_for(cpu.arch) if name in cpu.features) or "none",
-    }
-    yield from ((label, value) for label, value in rows.items() if value)
-    names_by_reason: dict[str, list[str]] = {}
-    for name, reason in cpu._unusable.items():
-        names_by_reason.setdefault(reason, []).append(name)
-    yield from (("Not usable", f"{' '.join(names)} ({reason})") for reason, names in names_by_reason.items())
-
-
 def _disagreements(cpu: hal.Cpu) -> dict[str, str]:
     from kernelpick.hal.read_py_cpuinfo import ask_py_cpuinfo
 
@@ -104,7 +81,7 @@ def _run_info(args: argparse.Namespace) -> int:
     else:
         verdicts = [f"only {source} reports {name}" for name, source in differences.items()]
         check_rows = [("Check", verdict) for verdict in verdicts or ["py-cpuinfo agrees"]]
-        print_table([*_summary(cpu), *(check_rows if args.check else [])])
+        print_table([*summary(cpu), *(check_rows if args.check else [])])
     return 1 if differences else 0
 
 
@@ -126,5 +103,5 @@ def _run_common(args: argparse.Namespace) -> int:
     if args.json:
         print_json(json.loads(cpu.to_json()))
     else:
-        print_table([*_summary(cpu), ("Compiler flags", " ".join(cpu.compiler_flags()) or "none")])
+        print_table([*summary(cpu), ("Compiler flags", " ".join(cpu.compiler_flags()) or "none")])
     return 0
