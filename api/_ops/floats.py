@@ -18,7 +18,8 @@ def name_of(dtype: np.dtype[Any]) -> str:
 
 
 def is_float(dtype: np.dtype[Any]) -> bool:
-    return dtype.kind == "f" or name_of(dtype) == "bfloat16"
+    """Not by `dtype.kind`, which is "f" for float8_e5m2 too."""
+    return issubclass(dtype.type, np.floating) or name_of(dtype) == "bfloat16"
 
 
 def require_float(name: str, array: Array) -> None:
