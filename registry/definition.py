@@ -16,7 +16,7 @@ Values = tuple[Any, ...]  # one for each of an op's parameters, in their order
 
 @dataclass(frozen=True)
 class Packing:
-    """Which of an op's constants a kernel's layout may store."""
+    """Which of an op's constants a kernel's layout may store. Without weights, it only checks them."""
 
     weights: tuple[str, ...]
     shaping: tuple[str, ...]  # optional parameters that are fixed along with the weights

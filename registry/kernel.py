@@ -3,14 +3,20 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cache
+from importlib import import_module
 from operator import index
 from typing import Any
 
+import numpy as np
+
 from kernelpick import _native
 from kernelpick.registry.definition import Definition, Uses
+from kernelpick.registry.errors import suggest
+from kernelpick.registry.log import logger
 from kernelpick.registry.predicates import Predicate
 
 LAST_RESORT = "portable"
+_USUAL_TYPES = ("float32", "float16", "bfloat16", "int8", "uint8")
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +52,7 @@ def check_fields(
         raise ValueError(f"a kernel's name must be printable and not empty, but is {name!r}")
     if isinstance(priority, bool) or not hasattr(priority, "__index__"):
         raise TypeError(f"priority must be an integer, not {type(priority).__name__}")
-    return {
+    fields: dict[str, Any] = {
         "op": op.name,
         "name": name,
         "needs": Predicate.over_features(needs),
@@ -54,6 +60,21 @@ def check_fields(
         "prefer": Predicate.over_facts("prefer", prefer, op.facts),
         "priority": index(priority),
     }
+    if "." not in op.name:  # a user's own op may spell its types as it likes
+        for fact, text in dict.fromkeys(fields["when"].texts + fields["prefer"].texts):
+            if fact.endswith("dtype") and text not in _USUAL_TYPES:
+                _warn_unless_type(f"{op.name}.{name}", fact, text)
+    return fields
+
+
+def _warn_unless_type(kernel: str, fact: str, text: str) -> None:
+    """No error, since a package that is imported later may add the type."""
+    import_module("ml_dtypes")  # which adds its own to NumPy's table
+    names = sorted({np.dtype(scalar).name for scalar in np.sctypeDict.values()})
+    if text not in names:
+        alias = np.sctypeDict.get(text)
+        hint = f"did you mean {np.dtype(alias).name!r}?" if alias else suggest(text, names)
+        logger.warning("%s: %s is never %r, which is no type's name; %s", kernel, fact, text, hint)
 
 
 def compiled_kernels(op: Definition) -> list[Kernel]:
@@ -73,7 +94,7 @@ def from_declaration(op: Definition, declared: _native.Declaration, library: str
         raise ValueError("it has no function; end its declaration with KP_RUN(function)")
     return Kernel(
         **check_fields(op, declared.name, declared.needs, declared.when, declared.prefer, declared.priority),
-        layout=declared.layout.name if declared.layout else None,
+        layout=declared.layout.name if declared.layout and op.packing and op.packing.weights else None,
         built=not declared.not_built,
         _takes=takes,
         _target=declared,

@@ -2,8 +2,8 @@
 
 import ast
 import warnings
-from collections.abc import Collection, Mapping
-from itertools import accumulate
+from collections.abc import Collection, Iterator, Mapping
+from itertools import accumulate, pairwise, product
 from types import CodeType
 from typing import Any, Self
 
@@ -21,16 +21,21 @@ class Predicate(str):
     """The text of an expression, which can also evaluate itself. An empty one holds."""
 
     names: frozenset[str]
+    texts: list[tuple[str, str]]  # each fact that is tested for equality with a string, and that string
     _code: CodeType
     _clauses: list[tuple[str, list[str], CodeType]]  # between the top-level `and`s: text, names, code
 
     @classmethod
     def over_facts(cls, field: str, text: str, facts: Collection[str]) -> Self:
-        tree = _parse(field, text)
+        tree, texts = _parse(field, text), list[tuple[str, str]]()
         for node in ast.walk(tree):
+            if isinstance(node, ast.Compare):
+                texts += _texts_in(node)
             if isinstance(node, ast.Name) and node.id not in facts:
                 raise ValueError(f"{field}={text!r}: no fact is named {node.id!r}; {suggest(node.id, facts)}")
-        return cls._compile(text, tree)
+        predicate = cls._compile(text, tree)
+        predicate.texts = texts
+        return predicate
 
     @classmethod
     def over_features(cls, text: str) -> Self:
@@ -164,6 +169,15 @@ def _is_singleton(node: ast.expr) -> bool:
 
 def _is_logic(node: ast.expr) -> bool:
     return isinstance(node, ast.BoolOp) or (isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not))
+
+
+def _texts_in(node: ast.Compare) -> Iterator[tuple[str, str]]:
+    for comparison, (left, right) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True):
+        if isinstance(comparison, ast.Eq | ast.NotEq) or hasattr(right, "elts"):
+            parts = [left, *getattr(right, "elts", [right])]
+            names = [part.id for part in parts if isinstance(part, ast.Name)]
+            values = [part.value for part in parts if isinstance(part, ast.Constant)]
+            yield from product(names, [value for value in values if isinstance(value, str)])
 
 
 def _names_in(tree: ast.expr) -> list[str]:

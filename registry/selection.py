@@ -116,7 +116,7 @@ def _reads(kernel: Kernel, layout: str) -> bool:
 
 def select_used(kernel: Kernel, machine: Machine, request: Request) -> dict[str, Selection]:
     """The kernels of another op that this one would call. One that it names cannot be excluded."""
-    if not kernel._uses:
+    if not (kernel._uses and request.facts):  # `prepack` knows no facts without the weights
         return {}
     target, _, needs_tiles = kernel.uses.partition(" ")
     if name := target.partition(".")[2]:

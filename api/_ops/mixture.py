@@ -5,6 +5,7 @@ from math import inf, prod
 from typing import Annotated, Any
 
 from kernelpick._ops.activations import FORMULAS, check_activation
+from kernelpick._ops.constants import check_values
 from kernelpick._ops.floats import FLOAT32, KERNEL_FLOATS, name_of, require_float, require_kernel_float
 from kernelpick._ops.quantized import require_flag, require_integer
 from kernelpick.registry.arrays import Array, stand_in
@@ -97,6 +98,7 @@ def facts_of_constants(
     check: Callable[..., Spec], first: Matrices, second: Matrices, constants: Mapping[str, Any]
 ) -> Facts:
     """Checks the constants, in a call whose other arguments are made up to suit them."""
+    check_values(constants)
     experts, rows, hidden = first
     logits = constants.get("router_logits")
     x = constants.get(

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from kernelpick._ops import norm_cases, norm_workloads
+from kernelpick._ops.constants import Constants, checked_only
 from kernelpick._ops.floats import (
     FLOAT32,
     KERNEL_FLOATS,
@@ -16,7 +17,7 @@ from kernelpick._ops.floats import (
 )
 from kernelpick._ops.orders import is_channels_last, suggests_channels_last
 from kernelpick._ops.quantized import require_integer
-from kernelpick.registry.arrays import Array
+from kernelpick.registry.arrays import Array, stand_in
 from kernelpick.registry.definition import Definition
 from kernelpick.registry.op import add_op
 from kernelpick.registry.parameters import Data, Operand, OptionalOperand
@@ -120,6 +121,22 @@ def _take_floats(spec: Spec, name: str, array: Array) -> None:
         spec._casts[name] = FLOAT32
 
 
+def _made_up_rows(constants: Constants) -> Constants:
+    given = [constants.get(name) for name in ("x", "gamma", "skip", "beta", "bias")]
+    width = next((each.shape[-1] for each in given if each is not None and each.ndim), 1)
+    skip = constants.get("skip")
+    shape = (width,) if skip is None else (*skip.shape[:-1], width)
+    return {"x": stand_in(shape, np.float16), "gamma": stand_in((width,), np.float16)}
+
+
+def _made_up_groups(constants: Constants) -> Constants:
+    x, given = constants.get("x"), [constants.get(name) for name in ("gamma", "beta")]
+    channels = x.shape[1] if x is not None and x.ndim > 1 else None
+    length = next((len(each) for each in given if each is not None and each.ndim), channels or 0)
+    made_up = {"x": stand_in((0, length), np.float16), "gamma": stand_in((length,), np.float16)}
+    return made_up | {"num_groups": length or 1}
+
+
 def _or_zero(array: Array | None) -> Any:
     return 0.0 if array is None else widest(array)
 
@@ -159,7 +176,8 @@ layer_norm = add_op(
         _ROW_FACTS,
         layer_norm_reference,
         norm_cases.layer_norm_cases,
-        workloads=norm_workloads.layer_norm_workloads,
+        checked_only(check_layer_norm, _made_up_rows),
+        norm_workloads.layer_norm_workloads,
     )
 )
 rms_norm = add_op(
@@ -169,7 +187,8 @@ rms_norm = add_op(
         _ROW_FACTS,
         rms_norm_reference,
         norm_cases.rms_norm_cases,
-        workloads=norm_workloads.rms_norm_workloads,
+        checked_only(check_rms_norm, _made_up_rows),
+        norm_workloads.rms_norm_workloads,
     )
 )
 group_norm = add_op(
@@ -179,6 +198,7 @@ group_norm = add_op(
         _GROUP_FACTS,
         group_norm_reference,
         norm_cases.group_norm_cases,
-        workloads=norm_workloads.group_norm_workloads,
+        checked_only(check_group_norm, _made_up_groups),
+        norm_workloads.group_norm_workloads,
     )
 )

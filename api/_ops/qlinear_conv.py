@@ -104,7 +104,15 @@ def _known_facts(**constants: Any) -> dict[str, Any]:
     rest = {f"{owner}_scale": stand_in((), FLOAT32) for owner in "xwy"} | {
         f"{owner}_zero_point": 0 for owner in "xwy"
     }
-    return known_facts(check, np.int8 if signed else np.uint8, rest | constants)
+    facts = known_facts(check, np.int8 if signed else np.uint8, rest | constants)
+    for name in ("x_scale", "w_scale", "y_scale"):  # a call leaves their values to its kernel
+        with np.errstate(over="ignore"):
+            scale = np.asarray(constants.get(name, 1), FLOAT32)
+        if not np.isfinite(scale).all():
+            raise ValueError(f"{name} must be finite in float32, not {scale[~np.isfinite(scale)][0]}")
+        if name == "y_scale" and scale <= 0:
+            raise ValueError(f"y_scale must be above zero in float32, not {scale.item()}")
+    return facts
 
 
 def _uses(facts: Mapping[str, Any], moved: frozenset[str]) -> Iterator[Use]:

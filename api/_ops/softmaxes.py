@@ -5,15 +5,18 @@ from math import prod
 import numpy as np
 
 from kernelpick._ops import norm_cases, norm_workloads
+from kernelpick._ops.constants import checked_only
 from kernelpick._ops.floats import name_of, require_kernel_float, widest
 from kernelpick._ops.quantized import require_bytes, require_integer
-from kernelpick.registry.arrays import Array
+from kernelpick.registry.arrays import Array, stand_in
 from kernelpick.registry.definition import Definition
 from kernelpick.registry.op import add_op
 from kernelpick.registry.parameters import Data, Operand
 from kernelpick.registry.spec import Spec
 
 _FACTS = ("outer", "length", "inner", "dtype")
+_ANY_AXIS = (1,) * 64  # as many as an array may have
+_SCALARS = {"x_scale": 1.0, "x_zero_point": 0.0, "y_scale": 1.0, "y_zero_point": 0.0}
 
 
 def check_softmax(x: Operand, *, axis: int = -1) -> Spec:
@@ -77,7 +80,8 @@ softmax = add_op(
         _FACTS,
         softmax_reference,
         norm_cases.softmax_cases,
-        workloads=norm_workloads.softmax_workloads,
+        checked_only(check_softmax, lambda _: {"x": stand_in(_ANY_AXIS, np.float32)}),
+        norm_workloads.softmax_workloads,
     )
 )
 qlinear_softmax = add_op(
@@ -87,7 +91,8 @@ qlinear_softmax = add_op(
         _FACTS,
         qlinear_softmax_reference,
         norm_cases.qlinear_softmax_cases,
-        workloads=norm_workloads.qlinear_softmax_workloads,
+        checked_only(check_qlinear_softmax, lambda _: {"x": stand_in(_ANY_AXIS, np.uint8), **_SCALARS}),
+        norm_workloads.qlinear_softmax_workloads,
         tolerance=1,
     )
 )

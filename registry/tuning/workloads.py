@@ -54,6 +54,6 @@ def standard_workloads(op: Op) -> Iterator[Workload]:
         calls = (bind_case(op, call, f"workload {number} of {op.name}") for number, call in made)
     for values in calls:
         yield Workload(op, values)
-        if packing := definition.packing:
+        if (packing := definition.packing) and packing.weights:
             stored = packing.stored(dict(zip(definition.slots, values, strict=True)))
             yield Workload(op, values, (*stored, *packing.shaping))
