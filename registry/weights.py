@@ -1,6 +1,7 @@
 """A prepacked op's weights, in one kernel family's layout."""
 
 from collections.abc import Mapping
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,9 @@ from kernelpick.registry.kernel import Kernel
 from kernelpick.registry.log import logger
 from kernelpick.registry.machine import threads_under
 from kernelpick.registry.options import in_force
+
+# A packer walks the other axes even so, and a pickle of a few bytes could keep it busy for days.
+MAX_EMPTY_SPAN = 1 << 20
 
 
 class PackedWeights:
@@ -26,6 +30,13 @@ class PackedWeights:
     ) -> None:
         """`used` is the kernel of another op in whose layout the packer's holds its matrices."""
         assert op.packing
+        for name in op.packing.weights:
+            shape = constants[name].shape
+            if 0 in shape and prod(filter(None, shape)) > MAX_EMPTY_SPAN:
+                raise ValueError(
+                    f"{name} has the shape {shape}; empty weights are packed only if their other sizes "
+                    f"multiply to at most {MAX_EMPTY_SPAN:,}"
+                )
         self._op, self._used = op, used._target if used else None
         self.layout: _native.Layout = packer._target.layout
         self.used_layout = used.layout if used else None

@@ -75,11 +75,11 @@ def _check_weights(w: Array, groups: Any) -> int:
         raise ValueError(
             f"w has the shape {w.shape}; expected [O, C / groups, kh, kw], with kh and kw from 1"
         )
-    if not 1 <= require_integer("groups", groups) <= _LIMIT:
+    if not 1 <= (count := require_integer("groups", groups)) <= _LIMIT:
         raise ValueError(f"groups must be from 1 to {_LIMIT:,}, not {groups}")
-    if w.shape[0] % groups:
+    if w.shape[0] % count:
         raise ValueError(f"groups={groups} does not divide the {w.shape[0]} outputs of w")
-    return int(groups)
+    return count
 
 
 def conv_spec(x: Array, w: Array, stride: Any, padding: Any, dilation: Any, groups: Any) -> Spec:
@@ -142,13 +142,16 @@ def product_sizes(facts: Mapping[str, Any]) -> dict[str, Any]:
 
 def correlate(x: Array, w: Array, stride: Any, padding: Any, dilation: Any, groups: int) -> Array:
     """The formula, in float64, without the bias."""
-    stride, (top, left, bottom, right), dilation, (rows, columns) = read_geometry(
+    stride, (top, left, _, _), dilation, (rows, columns) = read_geometry(
         x.shape[2:], w.shape[2:], stride, padding, dilation
     )
-    padded = np.pad(x.astype(np.float64), [(0, 0), (0, 0), (top, bottom), (left, right)])
+    # One line of zeros on each side stands for all the padding, which may be far larger than the result.
+    padded, groups = np.pad(x.astype(np.float64), [(0, 0), (0, 0), (1, 1), (1, 1)]), int(groups)
     w = w.astype(np.float64).reshape(groups, len(w) // groups, *w.shape[1:])
     y = np.zeros((len(x), *w.shape[:2], rows * columns))
     for i, j in np.ndindex(w.shape[3:]):
-        taps = padded[:, :, i * dilation[0] :: stride[0], j * dilation[1] :: stride[1]][:, :, :rows, :columns]
+        down = np.arange(rows) * stride[0] + (i * dilation[0] - top + 1)
+        across = np.arange(columns) * stride[1] + (j * dilation[1] - left + 1)
+        taps = padded[:, :, down.clip(0, x.shape[2] + 1)[:, None], across.clip(0, x.shape[3] + 1)]
         y += w[..., i, j] @ taps.reshape(len(x), groups, w.shape[2], rows * columns)
     return y.reshape(len(x), groups * w.shape[1], rows, columns)

@@ -1,5 +1,6 @@
 """matmul_nbits: its check, facts and reference."""
 
+import sys
 from typing import Any
 
 import numpy as np
@@ -21,6 +22,8 @@ from kernelpick.registry.definition import Definition, Packing
 from kernelpick.registry.op import add_op
 from kernelpick.registry.parameters import Operand, OptionalOperand
 from kernelpick.registry.spec import Spec
+
+_DEEPEST = sys.maxsize // FLOAT32.itemsize
 
 
 def check(
@@ -100,6 +103,8 @@ def _known_facts(
         depth = blocks * block_size if depth is None else depth
         if require_integer("k", depth) < 0:
             raise ValueError(f"k cannot be negative, but is {depth}")
+        if depth > _DEEPEST:
+            raise ValueError(f"b has the shape {b.shape}, and k={depth} is too large for any array")
         a = stand_in((depth,), FLOAT32)
     facts = check(a, b, stand_in((n, blocks), FLOAT32) if scales is None else scales, **others).facts
     return {name: facts[name] for name in ("n", "b_dtype", "bits", "block_size", "compute")}

@@ -1,6 +1,7 @@
 """matmul and gemm: their checks and facts."""
 
 from collections.abc import Callable
+from itertools import zip_longest
 from math import prod
 from typing import Any
 
@@ -47,12 +48,11 @@ def check_matmul(
         )
     lead, b_lead = a_shape[:-2], b_shape[:-2]
     if b_lead and b_lead != lead:
-        try:
-            lead = np.broadcast_shapes(lead, b_lead)
-        except ValueError:
-            raise ValueError(
-                f"a has the shape {a_shape} and b {b_shape}: their batch axes do not broadcast"
-            ) from None
+        # numpy.broadcast_shapes takes only 32 axes, and an array may have 64.
+        pairs = list(zip_longest(lead[::-1], b_lead[::-1], fillvalue=1))[::-1]
+        if any(x != y and 1 not in (x, y) for x, y in pairs):
+            raise ValueError(f"a has the shape {a_shape} and b {b_shape}: their batch axes do not broadcast")
+        lead = tuple([y if x == 1 else x for x, y in pairs])
     m, n, batch = prod(down), prod(across), prod(lead)
     if bias is not None and bias.shape not in ((n,), across):
         raise ValueError(f"bias has the shape {bias.shape}; expected {(n,)}")
@@ -102,7 +102,7 @@ def check_gemm(
 
 
 def _matrix_shape(name: str, matrix: Array, transposed: object) -> tuple[int, ...]:
-    if not isinstance(transposed, int | np.integer | np.bool_):
+    if not isinstance(transposed, int | np.integer | np.bool_) or isinstance(transposed, np.timedelta64):
         raise TypeError(f"trans_{name} must be True or False, not {transposed!r}")
     if transposed not in (0, 1):  # ONNX gives them as integers
         raise ValueError(f"trans_{name} must be True or False, not {transposed!r}")

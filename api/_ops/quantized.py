@@ -18,8 +18,10 @@ BLOCK_SIZES = (16, 32, 64, 128, 256, 512)
 
 
 def require_integer(name: str, value: Any) -> int:
-    if not isinstance(value, int | np.integer) or isinstance(value, bool):
+    if not isinstance(value, int | np.integer) or isinstance(value, bool | np.timedelta64):
         raise TypeError(f"{name} must be an integer, not {type(value).__name__}")
+    if (bits := int(value).bit_length()) > 128:  # Python may refuse to print it in a later message
+        raise ValueError(f"{name} is out of range: it has {bits:,} bits")
     return int(value)
 
 

@@ -36,7 +36,7 @@ def quantize(w: Any, *, bits: int = 4, block_size: int = 32, symmetric: bool = T
     zero_points = None if symmetric else np.zeros((n, -(-blocks * bits // 8)), np.uint8)
 
     height = max(_PIECE // max(k, 1), 1)
-    for top in range(0, n, height):
+    for top in range(0, n if k else 0, height):
         rows = slice(top, top + height)
         piece = w[rows]
         if name_of(w.dtype) not in KERNEL_FLOATS:
