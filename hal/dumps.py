@@ -13,6 +13,7 @@ from kernelpick.hal.read_sysctl import read_sysctl
 from kernelpick.hal.snapshot import FORMAT, read_snapshot
 
 _KINDS = "kernelpick's JSON, /proc/cpuinfo, lscpu (in English), macOS sysctl, py-cpuinfo's JSON or raw CPUID"
+_MOST_VALUES = 1_000_000
 _JSON_OBJECT = re.compile(r'\n[ \t]*+(\{)\s*+(?:["}]|\Z)')
 
 
@@ -20,6 +21,8 @@ def _read_json(text: str) -> Cpu | None:
     opening = _JSON_OBJECT.search(text) if "{" in text else None
     if not opening:
         return None
+    if sum(map(text.count, ",[{")) > _MOST_VALUES:  # each costs many times its text in memory
+        raise ValueError("the JSON is damaged: it has more values than any machine's dump")
     data: dict[str, Any]
     try:
         data, end = json.JSONDecoder().raw_decode(text, opening.start(1))

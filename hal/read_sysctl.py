@@ -10,6 +10,7 @@ _ENTRY = re.compile(r"\n[ \t]*+((?:hw|machdep\.cpu|kern|sysctl)\.[\w.]*+)[ \t]*+
 _WRAPPED_LIST = re.compile(r"(?:\n[ \t]*+[A-Z0-9x][A-Z0-9x_. \t-]*+(?=\n|\Z))*+")  # x as in x2APIC
 _NUMBER_KEYS = frozenset(macos.NUMBER_KEYS)
 _MOST_KEYS = 100_000
+_LONGEST_LIST = 20_000  # characters
 _WORDS = re.compile(r"[\w.\s-]*+", re.ASCII)
 
 
@@ -26,6 +27,8 @@ def read_sysctl(text: str) -> Cpu | None:
             raise ValueError(f"the sysctl dump is cut short: {key[:80]} has no value")
         is_list = key in macos.WORD_LISTS
         if is_list and (rest := _WRAPPED_LIST.match(text, entry.end())):
+            if len(value) + len(rest[0]) > _LONGEST_LIST:
+                raise ValueError(f"the sysctl dump is damaged: {key} is longer than any machine's")
             value = " ".join((value + rest[0]).split())
         if (is_option and not value.lstrip("-").isdecimal()) or (is_list and not _WORDS.fullmatch(value)):
             raise ValueError(f"the sysctl dump is damaged: {key[:80]} is {value[:40]!r}")

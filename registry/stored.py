@@ -22,6 +22,8 @@ def reduce_op(op: Definition) -> tuple[Any, ...]:
 
 def load_op(name: str, home: str | None) -> Op:
     """`home` is the module of a user's op's check, whose import is likely to define the op."""
+    if not (isinstance(name, str) and (home is None or (isinstance(home, str) and home[:1] != "."))):
+        raise ValueError("the op's pickle is damaged: expected the names of an op and of a module")
     if name not in OPS:
         import_module(home or "kernelpick._ops")
     if name not in OPS:
@@ -35,10 +37,17 @@ def reduce_prepacked(op: Definition, constants: dict[str, Any]) -> tuple[Any, ..
     return load_prepacked, (VERSION, OPS[op.name], constants)
 
 
-def load_prepacked(version: int, *contents: Any) -> Prepacked:
+def load_prepacked(version: int | None = None, *contents: Any) -> Prepacked:
+    if type(version) is not int or version.bit_length() > 64:
+        raise ValueError("the prepacked op's pickle is damaged: it does not begin with a version")
     if version != VERSION:
         raise ValueError(
-            f"the prepacked op is stored in version {version!r}; this kernelpick reads version {VERSION}"
+            f"the prepacked op is stored in version {version}; this kernelpick reads version {VERSION}"
         )
-    op, constants = contents
-    return Prepacked(op, constants)
+    match contents:
+        case (Op() as op, dict(constants)) if all(isinstance(name, str) for name in constants):
+            try:
+                return Prepacked(op, constants)
+            except (TypeError, ValueError) as error:
+                raise ValueError(f"the pickle of a prepacked {op.name} cannot be used: {error}") from error
+    raise ValueError("the prepacked op's pickle is damaged: expected an op, and its constants by name")
