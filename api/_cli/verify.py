@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import sys
 from typing import TYPE_CHECKING, Any
 
 from kernelpick._cli.kernels import add_plugin_option, find_ops
@@ -37,14 +38,19 @@ def _verify(args: argparse.Namespace) -> int:
 
     from kernelpick.registry.verification import verify
 
-    reports = []
+    reports, status = [], 0
     for op, kernel in _read_target(args.target, args.plugin):
         try:
             reports.append(verify(op, kernel))
-        except TypeError as error:
-            raise ValueError(error) from None
+        except (TypeError, ValueError) as error:
+            if args.target:
+                raise ValueError(error) from None
+            # One op's broken cases must not hide the others' reports.
+            print(f"kernelpick: {harmless(' '.join(str(error).splitlines()))}", file=sys.stderr)
+            status = 2
+            continue
         if not args.json:  # as plain text, since a table would fold the line that is to be pasted
             print(harmless(str(reports[-1])), end="\n\n")
     if args.json:
         print_json([{"passed": bool(report)} | asdict(report) for report in reports])
-    return 0 if all(reports) else 1
+    return status or int(not all(reports))

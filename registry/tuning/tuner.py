@@ -83,8 +83,17 @@ def _why_untunable(op: Op) -> str | None:
 
 
 def _standard_jobs(named: Sequence[Op]) -> tuple[_Jobs, list[Ranking]]:
-    ops = named or [op for op in OPS.values() if not _why_untunable(op)]
-    return {op: standard_workloads(op) for op in ops}, []
+    if named:
+        return {op: standard_workloads(op) for op in named}, []
+    return {op: _unless_broken(standard_workloads(op)) for op in OPS.values() if not _why_untunable(op)}, []
+
+
+def _unless_broken(workloads: Iterator[Workload]) -> Iterator[Workload | Skipped]:
+    """Cases are anyone's code, and one op's must not cost the others their tuning."""
+    try:
+        yield from workloads
+    except Exception as error:
+        yield Skipped("...", f"its cases raised {type(error).__name__}: {error}")
 
 
 def _traced_jobs(named: Sequence[Op], calls: Sequence[Traced]) -> tuple[_Jobs, list[Ranking]]:
@@ -159,4 +168,5 @@ def _merge(
     for key in own:
         if key.kernel_set == setting.kernel_set:
             contents[key] = {call: won for call, won in contents[key].items() if won.kernel not in faulty}
-    return {key: each for key, each in contents.items() if key not in own[:-MAX_SETTINGS]}
+    stale = set(own[:-MAX_SETTINGS])
+    return {key: each for key, each in contents.items() if key not in stale}
