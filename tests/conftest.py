@@ -2,6 +2,7 @@ import itertools
 import os
 
 import pytest
+import sanitized
 from hypothesis import HealthCheck, settings
 
 import kernelpick as kp
@@ -19,6 +20,14 @@ _numbers = itertools.count()
 
 def pytest_addoption(parser):
     parser.addoption("--sanitizer", choices=["address", "thread"], help="set by tools/sanitize")
+
+
+def pytest_ignore_collect(collection_path, config):
+    return sanitized.leaves_out(collection_path, config) or None
+
+
+def pytest_configure(config):
+    sanitized.require_its_build(config)
 
 
 @pytest.fixture

@@ -1,13 +1,11 @@
 """Runs each check in a process of its own, prints its figures, and exits with 1 if any fails. For Linux."""
 
 import argparse
-import multiprocessing
 import sys
-from concurrent.futures import ProcessPoolExecutor
 from fnmatch import fnmatchcase
 
 from soaking import growth, huge, leaks
-from soaking.measure import Check, Finding
+from soaking.measure import Check, Finding, apart
 
 
 def all_checks() -> dict[str, Check]:
@@ -15,16 +13,11 @@ def all_checks() -> dict[str, Check]:
     return {f"{part}.{name}": check for part in parts for name, check in parts[part].checks().items()}
 
 
-def run(name: str) -> Finding:
-    return all_checks()[name]()
-
-
-def run_apart(name: str) -> Finding:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as process:
-        try:
-            return process.submit(run, name).result()
-        except Exception as error:  # a crash too
-            return Finding(False, f"{type(error).__name__}: {error}")
+def run(check: Check) -> Finding:
+    try:
+        return apart(check)
+    except Exception as error:  # a crash too
+        return Finding(False, f"{type(error).__name__}: {error}")
 
 
 def main() -> int:
@@ -37,7 +30,7 @@ def main() -> int:
     failed = False
     for name in checks:
         if any(fnmatchcase(name, glob) for glob in globs):
-            passed, figures = run_apart(name)
+            passed, figures = run(checks[name])
             failed |= not passed
             print(f"{'ok' if passed else 'FAILED':6} {name:46} {figures}", flush=True)
     return int(failed)

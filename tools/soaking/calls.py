@@ -59,7 +59,7 @@ def _conv(op: Any, values: Callable[..., Any], m: int, k: int, n: int, **scales:
     return Call(op, {"x": x}, {"w": w, "padding": 1, **scales})
 
 
-# The input has m rows. The depth k and the width n are multiples of 32; only n sizes what is not a matrix.
+# The input has m rows. The depth k, which the norms and softmaxes lack, and the width n are multiples of 32.
 CALLS: dict[str, Callable[[int, int, int], Call]] = {
     "matmul": lambda m, k, n: Call(kp.matmul, {"a": floats(m, k)}, {"b": floats(k, n)}),
     "gemm": lambda m, k, n: Call(

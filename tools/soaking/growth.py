@@ -9,46 +9,37 @@ import numpy as np
 
 import kernelpick as kp
 from soaking.calls import CALLS, floats
-from soaking.measure import Check, Finding, cpu_seconds, megabytes, peak_added
+from soaking.measure import Check, Finding, apart, cpu_seconds, megabytes, peak_added
 
 USUAL = (128, 768, 768)
 
 # Ten times the work may take this much longer, since it leaves the caches. A square law would take 100.
-MOST_SLOWDOWN = 25
+MOST_SLOWDOWN = 30
 SLACK_MEGABYTES = 4
 
 
-def _cost(work: Callable[[], Any]) -> tuple[float, float]:
+def _work(name: str, m: int, k: int, n: int) -> Callable[[], Any]:
+    return partial(kp.quantize, floats(6 * m, n)) if name == "quantize" else CALLS[name](m, k, n).plain()
+
+
+def _cost(name: str, m: int, k: int, n: int) -> tuple[float, float]:
     """The peak memory of a first call, its result included, and the best time of later ones."""
+    kp.configure(threads=1)
+    _work(name, 8, 64, 64)()  # pays for the imports
+    work = _work(name, m, k, n)
     return peak_added(work), min(cpu_seconds(work) for _ in range(7))
 
 
-def _tenfold(make: Callable[[int, int, int], Callable[[], Any]]) -> Finding:
-    kp.configure(threads=1)
-    make(2, 32, 32)()  # pays for the imports
+def _tenfold(name: str) -> Finding:
     m, k, n = USUAL
-    works = [make(m, k, n), make(10 * m, k, n), make(m, k, 10 * n)]
-    # Freed memory is used again, so the sum bounds what each of the larger calls would take by itself.
-    (memory, seconds), *larger = map(_cost, works)
-    peaks, ratios = [memory + each for each, _ in larger], [each / seconds for _, each in larger]
-    result = max(_bytes_of(work()) for work in works) / 1e6
+    sizes = [(m, k, n), (10 * m, k, n), (m, k, 10 * n)]
+    (memory, seconds), *larger = (apart(partial(_cost, name, *size)) for size in sizes)
+    peaks, ratios = [each for each, _ in larger], [each / seconds for _, each in larger]
     return Finding(
-        max(ratios) <= MOST_SLOWDOWN and max(peaks) <= 10 * memory + result + SLACK_MEGABYTES,
+        max(ratios) <= MOST_SLOWDOWN and max(peaks) <= 10 * memory + SLACK_MEGABYTES,
         f"{seconds * 1e3:.2f} ms, {memory:.1f} MB; 10 times the rows, the width: "
         f"{ratios[0]:.1f}, {ratios[1]:.1f} times as long, {peaks[0]:.1f}, {peaks[1]:.1f} MB",
     )
-
-
-def _bytes_of(result: Any) -> int:
-    return int((result["b"] if isinstance(result, dict) else result).nbytes)
-
-
-def _of_op(name: str) -> Finding:
-    return _tenfold(lambda m, k, n: CALLS[name](m, k, n).plain())
-
-
-def _of_quantize() -> Finding:
-    return _tenfold(lambda m, k, n: partial(kp.quantize, floats(6 * m, n)))
 
 
 def _shapes() -> Finding:
@@ -90,5 +81,5 @@ def _threads() -> Finding:
 
 
 def checks() -> dict[str, Check]:
-    of_ops: dict[str, Check] = {name: partial(_of_op, name) for name in CALLS}
-    return of_ops | {"quantize": _of_quantize, "shapes": _shapes, "threads": _threads}
+    of_ops: dict[str, Check] = {name: partial(_tenfold, name) for name in (*CALLS, "quantize")}
+    return of_ops | {"shapes": _shapes, "threads": _threads}

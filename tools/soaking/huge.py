@@ -102,6 +102,17 @@ def _products() -> Cases:
     yield "gemm.weights", Case(kp.gemm, turned, {"b": 0}, 1)
 
 
+class _RoundTrip:
+    """`quantize` in the form of an op, which gives back the last block of each row."""
+
+    def __call__(self, w: Any) -> Any:
+        parts: Any = kp.quantize(w, bits=8)
+        return (parts["b"][:, -1] - np.float32(128)) * parts["scales"][:, -1:]
+
+    def reference(self, w: Any) -> Any:
+        return w[:, -32:].astype(float)
+
+
 def _quantized() -> Cases:
     op, name = kp.dynamic_quantize_matmul, "dynamic_quantize_matmul"
 
@@ -121,12 +132,7 @@ def _quantized() -> Cases:
         yield f"{name}_rows", Case(kp.matmul_nbits, nbits(PERIOD, 32, 32, compute), {"a": 0}, 0)
         yield from _both_ways(f"{name}_weights", kp.matmul_nbits, nbits(1, 4096, PERIOD, compute), axes, 1)
 
-    def restored(w: Any) -> Any:
-        parts = kp.quantize(w, bits=8)
-        return (parts["b"][:, -1] - np.float32(128)) * parts["scales"][:, -1:]
-
-    restored.reference = lambda w: w[:, -32:].astype(float)  # type: ignore[attr-defined]
-    yield "quantize.weights", Case(restored, {"w": halves(PERIOD, 4096)}, {"w": 0}, 0, tolerance=1 / 127)
+    yield "quantize.weights", Case(_RoundTrip(), {"w": halves(PERIOD, 4096)}, {"w": 0}, 0, tolerance=1 / 127)
 
 
 def _experts() -> Cases:

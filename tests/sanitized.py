@@ -1,0 +1,46 @@
+"""Which test files tools/sanitize runs. Folders named on its command line run whole, but for UNFIT."""
+
+from fnmatch import fnmatch
+from pathlib import Path
+
+import pytest
+
+from kernelpick import _native
+
+TESTS = Path(__file__).parent
+
+# They cap the address space, in which a sanitizer then fails before the code under test can.
+UNFIT = ["test_out_of_memory.py", "fuzz/test_limits.py"]
+
+NOT_FOR_ADDRESS = [
+    # These run no kernel.
+    *["hal/test_hal_[!h]*", "fuzz/test_fuzz_text.py", "test_benchmark_comparison.py", "test_emulate_tool.py"],
+    *["test_arm_choices.py", "test_predicates.py", "test_signatures.py", "ecosystem/test_notebook.py"],
+    # These spend minutes on processes, timing or peers, around the calls that the others make.
+    *["test_benchmarks.py", "test_commands.py", "test_documentation.py", "test_*_example.py", "tuning/*"],
+    "ecosystem/*",
+]
+
+# The pool, the plan cache, and every op on several threads.
+FOR_THREAD = ["test_threads.py", "test_plan_cache.py", "test_interrupts.py", "test_observation.py"]
+
+
+def leaves_out(path, config):
+    sanitizer = config.getoption("sanitizer")
+    if not (sanitizer and path.match("test_*.py")):
+        return False
+
+    def among(globs):
+        return any(fnmatch(path.relative_to(TESTS).as_posix(), glob) for glob in globs)
+
+    if config.args_source is pytest.Config.ArgsSource.ARGS:
+        return among(UNFIT)
+    return not among(FOR_THREAD) if sanitizer == "thread" else among(UNFIT + NOT_FOR_ADDRESS)
+
+
+def require_its_build(config):
+    """Any other build would pass without being checked."""
+    if sanitizer := config.getoption("sanitizer"):
+        symbol = {"address": b"__asan_init", "thread": b"__tsan_init"}[sanitizer]
+        if symbol not in Path(_native.__file__).read_bytes():
+            raise pytest.UsageError(f"{_native.__file__} was built without the {sanitizer} sanitizer")
