@@ -10,6 +10,10 @@ Kind = TypeVar("Kind")
 
 _NOUNS = {dict: "an object", list: "a list", str: "a string", int: "an integer", float: "a number"}
 
+_BRIEF = reprlib.Repr()
+_BRIEF.maxlevel = 1  # at the default of 6, a value can still fill a megabyte
+briefly = _BRIEF.repr
+
 
 def read_document(path: Path, format_name: str, version: int, max_bytes: int) -> dict[str, Any]:
     """Raises OSError, or a ValueError whose message goes on from the file's name."""
@@ -26,7 +30,7 @@ def read_document(path: Path, format_name: str, version: int, max_bytes: int) ->
     if not isinstance(document, dict) or document.get("format") != format_name:
         raise ValueError(f'it lacks "format": "{format_name}"')
     if (found := field(document, "version", int)) != version:
-        raise ValueError(f"it has version {reprlib.repr(found)}, and this kernelpick reads version {version}")
+        raise ValueError(f"it has version {briefly(found)}, and this kernelpick reads version {version}")
     return document
 
 
@@ -34,7 +38,7 @@ def checked(value: Any, kind: type[Kind], what: str) -> Kind:
     if kind is float and type(value) is int and abs(value) < 2**63:
         value = float(value)
     if type(value) is not kind:
-        raise ValueError(f"{what} must be {_NOUNS[kind]}, not {reprlib.repr(value)}")
+        raise ValueError(f"{what} must be {_NOUNS[kind]}, not {briefly(value)}")
     return value
 
 

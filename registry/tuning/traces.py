@@ -1,7 +1,6 @@
 """Rebuilds the calls in a trace, which may come from anywhere."""
 
 import os
-import reprlib
 from collections.abc import Iterator, Sequence
 from math import prod
 from pathlib import Path
@@ -13,7 +12,7 @@ import numpy as np
 from kernelpick.registry import tracing
 from kernelpick.registry.arguments import MAX_DEPTH, MAX_ITEMS
 from kernelpick.registry.op import Op
-from kernelpick.registry.tuning.documents import checked, field, items, read_document
+from kernelpick.registry.tuning.documents import briefly, checked, field, items, read_document
 from kernelpick.registry.tuning.workloads import Skipped, Workload
 from kernelpick.registry.verification.numbers import float_limits
 
@@ -109,7 +108,7 @@ def _read_value(value: Any, depth: int = 0) -> Any:
             number = _read_value(value.get("value"), MAX_DEPTH + 1) if depth <= MAX_DEPTH else None
             if isinstance(number, int | float):
                 return _read_scalar(number, dtype)
-    raise ValueError(f"{reprlib.repr(value)} is not an argument")
+    raise ValueError(f"{briefly(value)} is not an argument")
 
 
 def _read_dtype(text: str) -> np.dtype[Any] | None:
@@ -129,15 +128,15 @@ def _read_scalar(number: float, dtype: np.dtype[Any]) -> Any:
         with np.errstate(all="raise"):
             return dtype.type(number)
     except (ArithmeticError, TypeError, ValueError):
-        raise ValueError(f"{reprlib.repr(number)} does not fit {dtype}") from None
+        raise ValueError(f"{briefly(number)} does not fit {dtype}") from None
 
 
 def _read_array(entry: dict[str, Any], dtype: np.dtype[Any]) -> _Array:
     shape, strides = items(entry, "shape", int), items(entry, "strides", int) if "strides" in entry else None
     if len(shape) > MAX_ITEMS or not all(0 <= size < 2**63 for size in shape):
-        raise ValueError(f"{reprlib.repr(entry['shape'])} is not a shape")
+        raise ValueError(f"{briefly(entry['shape'])} is not a shape")
     if strides is not None and (len(strides) != len(shape) or not all(abs(each) < 2**63 for each in strides)):
-        raise ValueError(f"the strides {reprlib.repr(entry['strides'])} do not fit the shape {list(shape)}")
+        raise ValueError(f"the strides {briefly(entry['strides'])} do not fit the shape {list(shape)}")
     return _Array(dtype, shape, strides)
 
 
@@ -153,7 +152,7 @@ def traced_workloads(op: Op, calls: Sequence[Traced]) -> Iterator[Workload | Ski
 def _in_words(value: Any) -> str:
     if isinstance(value, _Array):
         return f"{value.dtype.name}{list(value.shape)}"
-    return f"<{value.kind}>" if isinstance(value, _Unknown) else reprlib.repr(value)
+    return f"<{value.kind}>" if isinstance(value, _Unknown) else briefly(value)
 
 
 def _rebuild(op: Op, call: Traced) -> Workload:

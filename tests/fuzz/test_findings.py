@@ -1,7 +1,9 @@
 """What the fuzzers found, and its like."""
 
+import json
 import pickle
 import tracemalloc
+from functools import reduce
 
 import ml_dtypes
 import numpy as np
@@ -168,6 +170,13 @@ def test_a_misspelt_type_is_logged(register, caplog, fields, hints):
     assert [message.partition("did you mean ")[2] for message in caplog.messages] == [
         f"{h!r}?" for h in hints
     ]
+
+
+def test_a_message_quotes_little_of_a_file(tmp_path):
+    version = reduce(lambda inner, _: [inner] * 6, range(5), "text")
+    (tmp_path / "trace").write_text(json.dumps({"format": "kernelpick.trace", "version": version}))
+    with pytest.raises(ValueError, match=r'"version" must be an integer, not .{,100}$'):
+        kp.tune(trace=tmp_path / "trace")
 
 
 @pytest.fixture

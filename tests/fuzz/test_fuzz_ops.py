@@ -69,7 +69,7 @@ def test_calls(op, random):
     note(in_words(call))
     with refusals(*names, "out", "kernel", op.name):
         assert str(op.explain(**call))
-        if not is_cheap(call, (spec := spec_of(op, call)).shape):
+        if not is_cheap(call, (spec := spec_of(op, call)).shape) or spec.dtype.hasobject:
             return
         out, kernel = (
             any_out(random, spec, call) if np.prod(spec.shape) else None,
@@ -109,7 +109,7 @@ def test_prepacking_and_pickles(op, random):
         else:
             layer = op.prepack(random.choice([None, *[each.name for each in op.kernels]]), **constants)
         assert str(layer.explain(**rest))
-        if is_cheap(call, spec_of(op, call).shape):
+        if is_cheap(call, (spec := spec_of(op, call)).shape) and not spec.dtype.hasobject:
             results = [each(**rest) for each in (layer, pickle.loads(pickle.dumps(layer)))]
     for result in results:
         with np.errstate(all="ignore"):

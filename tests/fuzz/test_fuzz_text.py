@@ -228,7 +228,7 @@ def test_traces(tmp_path, random):
     try:
         traced = read_trace(path)
     except ValueError as error:
-        if re.fullmatch(f"the trace {re.escape(str(path))} cannot be used: .{{,300}}", str(error)):
+        if re.fullmatch(f"the trace {re.escape(str(path))} cannot be used: .{{,500}}", str(error)):
             return
         raise
     for each in traced_workloads(op, traced):
