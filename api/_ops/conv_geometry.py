@@ -12,6 +12,7 @@ from kernelpick._ops.orders import is_channels_last, suggests_channels_last
 from kernelpick._ops.quantized import require_integer
 from kernelpick.registry.arrays import Array, stand_in
 from kernelpick.registry.spec import Spec
+from kernelpick.registry.weights import MAX_EMPTY_SPAN
 
 FACTS = (
     *("batch", "channels", "outputs", "groups", "height", "width", "pixels"),
@@ -124,6 +125,11 @@ def known_facts(check: Callable[..., Spec], dtype: Any, constants: dict[str, Any
     """What `prepack` can tell. The layout is chosen for a typical image, and for the stride and dilation that
     are fixed or else the default. Other calls still find the plain taps in it."""
     w, groups = constants["w"], _check_weights(constants["w"], constants["groups"])
+    if not len(w) and groups * prod(filter(None, w.shape)) > MAX_EMPTY_SPAN:  # any count divides no outputs
+        raise ValueError(
+            f"w has the shape {w.shape} and groups is {groups}; empty weights are packed only if "
+            f"groups and their other sizes multiply to at most {MAX_EMPTY_SPAN:,}"
+        )
     if not constants.keys() >= {"x", "padding"}:
         # Any image fits with "same", so the real padding is checked apart.
         read_geometry((1, 1), (1, 1), 1, constants.get("padding", 0), 1)

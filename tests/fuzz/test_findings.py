@@ -80,6 +80,7 @@ def test_quantizing_no_columns_takes_no_time():
         (kp.matmul_nbits, lambda n: {"b": ones(n, 0, 16, dtype=np.uint8)}),
         (kp.dynamic_quantize_matmul, lambda n: {"b": ones(n, 0, dtype=np.int8)}),
         (kp.qlinear_conv2d, lambda n: {"w": ones(0, n, 1, 1, dtype=np.int8)}),
+        (kp.conv2d, lambda n: {"w": ones(0, 1, 1, 1), "groups": min(n, 2**31 - 1)}),
         (kp.moe, lambda n: {"w1": ones(n, 0, 0), "w2": ones(n, 0, 0)}),
     ],
 )
