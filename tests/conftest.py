@@ -26,6 +26,11 @@ def pytest_ignore_collect(collection_path, config):
     return sanitized.leaves_out(collection_path, config) or None
 
 
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("sanitizer"):  # this file then takes as long as all the others, so it starts first
+        items.sort(key=lambda item: item.path.name != "test_verify.py")
+
+
 def pytest_configure(config):
     sanitized.require_its_build(config)
 

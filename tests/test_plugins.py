@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shlex
 import shutil
 import subprocess
 import threading
@@ -64,7 +65,7 @@ def write(path, text):
 def build(source, *flags):
     library = source.with_suffix(".so")
     command = [
-        os.environ.get("CXX", "c++"),
+        *shlex.split(os.environ.get("CXX", "c++")),
         "-std=c++20",
         "-shared",
         *("-fPIC", "-Wall", "-Wextra", "-Werror"),

@@ -80,11 +80,12 @@ def _threaded() -> Work:
 
 def _prepack() -> Work:
     layer = kp.matmul.prepack(b=B)
+    kp.matmul.register(name="mine", priority=-1)(lambda a, b: a @ b)
     logging.getLogger("kernelpick").setLevel(logging.ERROR)
     return _in_turn(
         lambda: kp.matmul.prepack(b=B)(A),
         lambda: pickle.loads(pickle.dumps(layer)),
-        partial(layer, A, kernel="numpy"),  # unpacks
+        partial(layer, A, kernel="mine"),  # unpacks
     )
 
 
@@ -120,6 +121,7 @@ def _registering() -> Work:
 
 def _references() -> list[int]:
     gc.collect()
+    sys._clear_type_cache()  # which fills slowly with the names of attributes
     watched = (A, B, OUT, A.dtype, kp.matmul, None, True, False, NotImplemented)
     return [sys.getallocatedblocks(), *map(sys.getrefcount, watched)]
 
