@@ -8,7 +8,8 @@
 from collections.abc import Sequence
 from typing import Any, Literal, Protocol, SupportsFloat, SupportsIndex, TypeAlias
 
-from numpy.typing import ArrayLike, NDArray
+import numpy as np
+from numpy.typing import ArrayLike
 
 from kernelpick import hal as hal
 from kernelpick.registry.explanation import Explanation
@@ -56,7 +57,7 @@ class _Conv2D(Op):
         self, x: _ArrayLike, w: _ArrayLike, bias: _ArrayLike | None = None, *, stride: Any = 1,
         padding: Any = 0, dilation: Any = 1, groups: SupportsIndex = 1, activation: str | None = None,
         out: _ArrayLike | None = None, kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """activation(conv(x, w) + bias), for `x` of [N, C, H, W] and `w` of [O, C / groups, kh, kw].
 
         An `x` whose memory is channels-last gives a channels-last result, and is the fast path. `stride` and
@@ -81,7 +82,7 @@ class _Conv2D(Op):
     def reference(
         self, x: _ArrayLike, w: _ArrayLike, bias: _ArrayLike | None = None, *, stride: Any = 1,
         padding: Any = 0, dilation: Any = 1, groups: SupportsIndex = 1, activation: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, x: _ArrayLike = ..., w: _ArrayLike = ...,
@@ -125,7 +126,7 @@ class _DynamicQuantizeMatmul(Op):
         self, a: _ArrayLike, b: _ArrayLike, scale: _ArrayLike, zero_point: Any = None, *,
         bias: _ArrayLike | None = None, activation: str | None = None, per_row: bool = True,
         out: _ArrayLike | None = None, kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """activation(a' @ ((b - zero_point) * scale) + bias), where a' is `a` rounded to 8 bits.
 
         `a` is float32, and `b` is int8 or uint8 [K, N]. `scale` and `zero_point` are each a scalar or [N].
@@ -148,7 +149,7 @@ class _DynamicQuantizeMatmul(Op):
     def reference(
         self, a: _ArrayLike, b: _ArrayLike, scale: _ArrayLike, zero_point: Any = None, *,
         bias: _ArrayLike | None = None, activation: str | None = None, per_row: bool = True,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, a: _ArrayLike = ..., b: _ArrayLike = ..., scale: _ArrayLike = ...,
@@ -189,7 +190,7 @@ class _Gemm(Op):
         self, a: _ArrayLike, b: _ArrayLike, c: _ArrayLike | None = None, *, alpha: SupportsFloat = 1.0,
         beta: SupportsFloat = 1.0, trans_a: bool = False, trans_b: bool = False,
         out: _ArrayLike | None = None, kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """alpha * a @ b + beta * c for matrices, as ONNX's Gemm.
 
         `c` broadcasts to the result, and is not read if `beta` is 0.
@@ -211,7 +212,7 @@ class _Gemm(Op):
     def reference(
         self, a: _ArrayLike, b: _ArrayLike, c: _ArrayLike | None = None, *, alpha: SupportsFloat = 1.0,
         beta: SupportsFloat = 1.0, trans_a: bool = False, trans_b: bool = False,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, a: _ArrayLike = ..., b: _ArrayLike = ...,
@@ -250,7 +251,7 @@ class _GroupNorm(Op):
     def __call__(
         self, x: _ArrayLike, num_groups: SupportsIndex, gamma: _ArrayLike, beta: _ArrayLike | None = None, *,
         eps: SupportsFloat = 1e-05, out: _ArrayLike | None = None, kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """Standardises each of `num_groups` runs of channels in each sample, and applies `gamma` and `beta`.
 
         `x` is [N, C, ...]. `gamma` and `beta` are both [C], or both [num_groups]. An `x` whose memory is
@@ -272,7 +273,7 @@ class _GroupNorm(Op):
     def reference(
         self, x: _ArrayLike, num_groups: SupportsIndex, gamma: _ArrayLike, beta: _ArrayLike | None = None, *,
         eps: SupportsFloat = 1e-05,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, x: _ArrayLike = ..., num_groups: SupportsIndex = ...,
@@ -311,7 +312,7 @@ class _LayerNorm(Op):
         self, x: _ArrayLike, gamma: _ArrayLike, beta: _ArrayLike | None = None, *,
         skip: _ArrayLike | None = None, bias: _ArrayLike | None = None, eps: SupportsFloat = 1e-05,
         out: _ArrayLike | None = None, kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """(s - mean(s)) / sqrt(var(s) + eps) * gamma + beta over the last axis, where s = x + skip + bias.
 
         `gamma`, `beta` and `bias` are as long as that axis. `skip` has the shape of `x`, or of its last axes.
@@ -333,7 +334,7 @@ class _LayerNorm(Op):
     def reference(
         self, x: _ArrayLike, gamma: _ArrayLike, beta: _ArrayLike | None = None, *,
         skip: _ArrayLike | None = None, bias: _ArrayLike | None = None, eps: SupportsFloat = 1e-05,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, x: _ArrayLike = ..., gamma: _ArrayLike = ...,
@@ -373,7 +374,7 @@ class _Matmul(Op):
     def __call__(
         self, a: _ArrayLike, b: _ArrayLike, *, bias: _ArrayLike | None = None, activation: str | None = None,
         out: _ArrayLike | None = None, kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """activation(a @ b + bias), with numpy.matmul's shapes and broadcasting.
 
         `bias` has one value for each column. `activation` is None, "relu", "relu6", "gelu", "gelu_tanh" or
@@ -394,7 +395,7 @@ class _Matmul(Op):
         """
     def reference(
         self, a: _ArrayLike, b: _ArrayLike, *, bias: _ArrayLike | None = None, activation: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, a: _ArrayLike = ..., b: _ArrayLike = ...,
@@ -437,7 +438,7 @@ class _MatmulNbits(Op):
         bits: SupportsIndex = 4, block_size: SupportsIndex = 32, k: SupportsIndex | None = None,
         bias: _ArrayLike | None = None, activation: str | None = None, compute: str = "float",
         out: _ArrayLike | None = None, kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """activation(a @ W.T + bias), for weights of 2, 4 or 8 bits in the layout of ONNX Runtime's MatMulNBits.
 
         `W[n, k] = (b[n, k] - zero_points[n, k // block_size]) * scales[n, k // block_size]`. `quantize` makes
@@ -463,7 +464,7 @@ class _MatmulNbits(Op):
         self, a: _ArrayLike, b: _ArrayLike, scales: _ArrayLike, zero_points: _ArrayLike | None = None, *,
         bits: SupportsIndex = 4, block_size: SupportsIndex = 32, k: SupportsIndex | None = None,
         bias: _ArrayLike | None = None, activation: str | None = None, compute: str = "float",
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, a: _ArrayLike = ..., b: _ArrayLike = ...,
@@ -512,7 +513,7 @@ class _Moe(Op):
         normalize: bool = True, activation: str | None = "swiglu", alpha: SupportsFloat = 1.0,
         beta: SupportsFloat = 0.0, limit: SupportsFloat | None = None, out: _ArrayLike | None = None,
         kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """A mixture of experts: for each token, sum(p[e] * (w2[e] @ act(w1[e] @ x + bias1[e]) + bias2[e])).
 
         The sum is over the `top_k` largest of `p = softmax(router_logits)`, which `normalize` makes add up
@@ -542,7 +543,7 @@ class _Moe(Op):
         bias1: _ArrayLike | None = None, bias2: _ArrayLike | None = None, top_k: SupportsIndex = 1,
         normalize: bool = True, activation: str | None = "swiglu", alpha: SupportsFloat = 1.0,
         beta: SupportsFloat = 0.0, limit: SupportsFloat | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, x: _ArrayLike = ..., router_logits: _ArrayLike = ...,
@@ -591,7 +592,7 @@ class _QlinearConv2D(Op):
         y_zero_point: SupportsIndex | _ArrayLike, bias: _ArrayLike | None = None, *, stride: Any = 1,
         padding: Any = 0, dilation: Any = 1, groups: SupportsIndex = 1, activation: str | None = None,
         out: _ArrayLike | None = None, kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """ONNX's QLinearConv, bit for bit on every CPU. The shapes and the geometry are conv2d's.
 
         `x` and `w` are uint8 or int8, and the result has `x`'s type. `w_scale` and `w_zero_point` are each a
@@ -618,7 +619,7 @@ class _QlinearConv2D(Op):
         w_scale: _ArrayLike, w_zero_point: SupportsIndex | _ArrayLike, y_scale: _ArrayLike,
         y_zero_point: SupportsIndex | _ArrayLike, bias: _ArrayLike | None = None, *, stride: Any = 1,
         padding: Any = 0, dilation: Any = 1, groups: SupportsIndex = 1, activation: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, x: _ArrayLike = ..., x_scale: _ArrayLike = ...,
@@ -660,7 +661,7 @@ class _QlinearSoftmax(Op):
         self, x: _ArrayLike, x_scale: SupportsFloat, x_zero_point: SupportsFloat, y_scale: SupportsFloat,
         y_zero_point: SupportsFloat, *, axis: SupportsIndex = -1, out: _ArrayLike | None = None,
         kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """saturate(rint(softmax((x - x_zero_point) * x_scale) / y_scale) + y_zero_point), to within one step.
 
         `x` is uint8 or int8, and so is the result. The scales and zero points are scalars.
@@ -681,7 +682,7 @@ class _QlinearSoftmax(Op):
     def reference(
         self, x: _ArrayLike, x_scale: SupportsFloat, x_zero_point: SupportsFloat, y_scale: SupportsFloat,
         y_zero_point: SupportsFloat, *, axis: SupportsIndex = -1,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, x: _ArrayLike = ..., x_scale: SupportsFloat = ...,
@@ -726,7 +727,7 @@ class _Qmoe(Op):
         bias2: _ArrayLike | None = None, top_k: SupportsIndex = 1, normalize: bool = True,
         activation: str | None = "swiglu", alpha: SupportsFloat = 1.0, beta: SupportsFloat = 0.0,
         limit: SupportsFloat | None = None, out: _ArrayLike | None = None, kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """`moe` with weights of 4 or 8 bits, in the layout of ONNX Runtime's QMoE.
 
         Weights are uint8 [E, N, K * bits / 8]. Scales are [E, N], or [E, N, K / block_size]. Zero points have
@@ -760,7 +761,7 @@ class _Qmoe(Op):
         bias2: _ArrayLike | None = None, top_k: SupportsIndex = 1, normalize: bool = True,
         activation: str | None = "swiglu", alpha: SupportsFloat = 1.0, beta: SupportsFloat = 0.0,
         limit: SupportsFloat | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, x: _ArrayLike = ..., router_logits: _ArrayLike = ...,
@@ -802,7 +803,7 @@ class _RmsNorm(Op):
     def __call__(
         self, x: _ArrayLike, gamma: _ArrayLike, *, eps: SupportsFloat = 1e-05, out: _ArrayLike | None = None,
         kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """x / sqrt(mean(x * x) + eps) * gamma over the last axis, which `gamma` is as long as.
 
         >>> import kernelpick as kp, numpy as np
@@ -819,7 +820,7 @@ class _RmsNorm(Op):
         """
     def reference(
         self, x: _ArrayLike, gamma: _ArrayLike, *, eps: SupportsFloat = 1e-05,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, x: _ArrayLike = ..., gamma: _ArrayLike = ...,
@@ -851,7 +852,7 @@ class _Softmax(Op):
     def __call__(
         self, x: _ArrayLike, *, axis: SupportsIndex = -1, out: _ArrayLike | None = None,
         kernel: str | None = None,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """exp(x) / sum(exp(x)) along `axis`. An element of -inf gives exactly 0.
 
         >>> import kernelpick as kp, numpy as np
@@ -868,7 +869,7 @@ class _Softmax(Op):
         """
     def reference(
         self, x: _ArrayLike, *, axis: SupportsIndex = -1,
-    ) -> NDArray[Any]:
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, x: _ArrayLike = ..., axis: SupportsIndex = ...,

@@ -2,7 +2,7 @@ from collections.abc import Sequence
 from contextvars import ContextVar
 from typing import Any
 
-from numpy.typing import NDArray
+import numpy as np
 
 local_options: ContextVar[tuple[Any, ...]]
 open_traces: ContextVar[tuple[Any, ...] | None]
@@ -43,5 +43,5 @@ class Declaration:
 
 class Dispatcher:
     def __init__(self, name: str, parameters: tuple[Any, ...]) -> None: ...
-    def __call__(self, /, *arguments: Any, **keywords: Any) -> NDArray[Any]: ...
+    def __call__(self, /, *arguments: Any, **keywords: Any) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]: ...
     def _bind(self, /, *arguments: Any, **keywords: Any) -> tuple[tuple[Any, ...], Any, Any]: ...
