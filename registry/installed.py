@@ -28,8 +28,12 @@ def load_installed() -> None:
         return
     try:
         _load_all()
+    except KeyboardInterrupt:
+        _loader.clear()  # the next use of an op tries again
+        raise
     finally:
-        _finished.set()
+        if _loader:
+            _finished.set()
 
 
 def _load_all() -> None:

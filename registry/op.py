@@ -176,16 +176,18 @@ def _gives_way(kernel: Kernel, name: str, replace: bool) -> bool:
 
 def exchange_kernels(ops: Iterable[Op], goes: Callable[[Kernel], bool], new: Collection[Kernel] = ()) -> int:
     """The one way to change ops' kernels. Returns how many went. After an error, nothing has changed."""
-    with _changing:
-        before = {op: op._kernels for op in ops}
-        after = {op.name: {each.name: each for each in op._kernels if not goes(each)} for op in before}
-        gone = sum(map(len, before.values())) - sum(map(len, after.values()))
-        for kernel in new:
-            if after[kernel.op].setdefault(kernel.name, kernel) is not kernel:
-                raise ValueError(f"the name {kernel.op}.{kernel.name} is taken")
-        for op in before:
-            op._kernels = by_priority(after[op.name].values())
-    _native.forget_plans()
+    try:
+        with _changing:
+            before = {op: op._kernels for op in ops}
+            after = {op.name: {each.name: each for each in op._kernels if not goes(each)} for op in before}
+            gone = sum(map(len, before.values())) - sum(map(len, after.values()))
+            for kernel in new:
+                if after[kernel.op].setdefault(kernel.name, kernel) is not kernel:
+                    raise ValueError(f"the name {kernel.op}.{kernel.name} is taken")
+            for op in before:
+                op._kernels = by_priority(after[op.name].values())
+    finally:  # after Ctrl-C too
+        _native.forget_plans()
     return gone
 
 

@@ -71,6 +71,8 @@ class Predicate(str):
         """One that cannot be evaluated, as after a division by zero, does not hold."""
         try:
             return bool(eval(self._code, _NO_BUILTINS, values))
+        except MemoryError:  # says nothing of the call, and the choice would be cached
+            raise
         except Exception:
             return False
 

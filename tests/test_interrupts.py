@@ -8,7 +8,7 @@ import threading
 
 import numpy as np
 import pytest
-from support import assert_close, normal, product, run_python
+from support import assert_close, kernel_of, normal, product, run_python
 
 import kernelpick as kp
 
@@ -60,6 +60,24 @@ def test_during_a_prepack_and_its_first_call():
     at_every_step(lambda: kp.matmul.prepack(b=B)(A), lambda: assert_close(kp.matmul.prepack(b=B)(A), want))
 
 
+def test_during_a_change_of_kernels(define):
+    op = define(lambda x: kp.Spec(x.shape, x.dtype))
+    op.register(name="base", priority=0)(lambda x: x + 1)
+
+    def change():
+        op(A)
+        op.register(name="new")(lambda x: x + 2)
+        op(A)
+        op.unregister("new")
+
+    def calls_agree_with_the_list():
+        assert kernel_of(op, A) == op.kernels[0].name
+        if len(op.kernels) > 1:
+            op.unregister("new")
+
+    at_every_step(change, calls_agree_with_the_list)
+
+
 def test_during_a_python_kernel(register):
     register(kp.matmul, lambda a, b: signal.raise_signal(signal.SIGINT))
     out, handler = np.zeros((5, 30), np.float32), signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -108,7 +126,7 @@ def test_an_uncaught_one_ends_the_process_as_usual():
     assert (result.returncode, result.stderr.split()[-1]) == (-signal.SIGINT, "KeyboardInterrupt")
 
 
-@pytest.mark.parametrize("module", ["kernelpick._ops.norms"])
+@pytest.mark.parametrize("module", ["kernelpick._ops.norms", "importlib.metadata"])
 def test_during_the_imports_of_the_first_call(module, tmp_path):
     (tmp_path / "extra.py").write_text(
         "import kernelpick as kp\nkp.matmul.register(name='extra')(lambda a, b: a @ b)"

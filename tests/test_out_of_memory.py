@@ -144,3 +144,26 @@ def test_a_threads_first_error_comes_when_nothing_is_left():
         thread.join()
         assert seen == [True]
     """)
+
+
+def test_each_of_pythons_own_allocations_may_fail():
+    pytest.importorskip("_testcapi")
+    check("""
+        import _testcapi
+        x = floats(30, 30)
+        kp.matmul.register(name="mine", priority=-1)(lambda a, b: a)
+        for keywords in {}, {"kernel": "mine"}:
+            kp.matmul(x, x, **keywords)
+            failures = 0
+            for place in range(150):
+                kp.configure()  # forgets the plans
+                _testcapi.set_nomemory(place, place + 1)
+                try:
+                    kp.matmul(x, x, **keywords)
+                except MemoryError:
+                    failures += 1
+                finally:
+                    _testcapi.remove_mem_hooks()
+            assert failures > 10
+        assert (kp.matmul(a, a) == 4).all()
+    """)
