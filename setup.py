@@ -84,7 +84,7 @@ class BuildExtension(build_ext):
         recipe = repr([toolchain, USER_FLAGS, FLAGS, versions])
         self.build_temp = os.path.join("build", "objects", hashlib.sha256(recipe.encode()).hexdigest()[:12])
         self.extensions[0].sources.append(join_bindings().as_posix())
-        self.force = True  # always link, since the last link may have had other objects
+        self.force = self.compiler.force = True  # always link, since the last link may have had other objects
         super().build_extensions()
 
     def build_extension(self, extension: Extension) -> None:
