@@ -10,19 +10,18 @@ from kernelpick import _native
 TESTS = Path(__file__).parent
 
 # They cap the address space, in which a sanitizer then fails before the code under test can.
-UNFIT = ["test_out_of_memory.py", "fuzz/test_limits.py"]
+UNFIT = ["hardening/test_out_of_memory.py", "fuzz/test_limits.py"]
 
 NOT_FOR_ADDRESS = [
     # These run no kernel.
-    *["hal/test_hal_[!h]*", "fuzz/test_fuzz_text.py", "test_benchmark_comparison.py", "test_emulate_tool.py"],
-    *["test_arm_choices.py", "test_predicates.py", "test_signatures.py", "ecosystem/test_notebook.py"],
+    *["hal/test_hal_[!h]*", "fuzz/test_fuzz_text.py", "*/test_arm_choices.py", "*/test_predicates.py"],
+    "api/test_signatures.py",
     # These spend minutes on processes, timing or peers, around the calls that the others make.
-    *["test_benchmarks.py", "test_commands.py", "test_documentation.py", "test_*_example.py", "tuning/*"],
-    "ecosystem/*",
+    *["api/test_commands.py", "ecosystem/*", "examples/*", "manual/*", "tools/*", "tuning/*"],
 ]
 
 # The pool, the plan cache, and every op on several threads.
-FOR_THREAD = ["test_threads.py", "test_plan_cache.py", "test_interrupts.py", "test_observation.py"]
+FOR_THREAD = [f"*/test_{name}.py" for name in ("threads", "plan_cache", "interrupts", "observation")]
 
 
 def leaves_out(path, config):

@@ -1,6 +1,6 @@
 """A workload's right answer, on made-up data if it came from a trace."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import prod
 
 import numpy as np
@@ -12,8 +12,6 @@ from kernelpick.registry.verification.numbers import fits
 from kernelpick.registry.verification.process import Died, isolated
 from kernelpick.registry.verification.trials import Trial
 from kernelpick.registry.verification.variants import Variant
-
-Filling = Callable[[np.random.Generator, Array], Array]
 
 # With fewer results, all may cancel to nearly zero, and the bound on the error shrinks with them.
 _ENOUGH_RESULTS = 16

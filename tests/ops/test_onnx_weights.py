@@ -14,7 +14,7 @@ from support import assert_close, normal
 
 @pytest.fixture(scope="module")
 def layers_in():
-    page, names = (Path(__file__).parents[1] / "docs/quantized.md").read_text(encoding="utf-8"), {}
+    page, names = (Path(__file__).parents[2] / "docs/quantized.md").read_text(encoding="utf-8"), {}
     exec("".join(re.findall("```python\n(.*?)```", page, re.DOTALL)), names)
     return names["layers_in"]
 

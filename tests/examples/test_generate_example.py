@@ -18,7 +18,7 @@ from safetensors.numpy import save_file
 
 import kernelpick as kp
 
-EXAMPLES, SAMPLES = Path(__file__).parents[1] / "examples", Path(__file__).parent / "samples"
+EXAMPLES, SAMPLES = Path(__file__).parents[2] / "examples", Path(__file__).parents[1] / "samples"
 START, END = 256, 257  # every other token is the byte of its number
 CONFIG = {
     "model_type": "llama",

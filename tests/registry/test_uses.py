@@ -10,7 +10,7 @@ from support import MINIMAL, assert_close, normal
 
 import kernelpick as kp
 
-PLUGIN = Path(__file__).with_name("samples") / "plain_products.cpp"
+PLUGIN = Path(__file__).parents[1] / "samples/plain_products.cpp"
 X, LOGITS = inputs(6, 3, 24)
 # Without an activation, a product that is doubled doubles the result.
 CONSTANTS = float_experts(3, 24, 20, None) | {"activation": None, "top_k": 2}

@@ -115,7 +115,7 @@ def test_a_pickle_packs_anew_for_the_cpu_that_loads_it(caplog, protocol, b):
 
 
 def test_version_1_still_opens():
-    with Path(__file__).with_name("samples").joinpath("prepacked_v1.pickle").open("rb") as file:
+    with (Path(__file__).parents[1] / "samples/prepacked_v1.pickle").open("rb") as file:
         layers = pickle.load(file)
     # Both were made from w = [[0, 1, 2], [3, 4, 5]]: in bfloat16 for matmul, in float32 for gemm.
     assert layers["matmul"](F32([[1, 2]])).tolist() == [[0, 9.5, 13]]  # bias [-7, 0.5, 1], relu

@@ -14,7 +14,7 @@ import kernelpick as kp
 from kernelpick._cli import main
 from kernelpick.registry.verification import process
 
-FAULTY = Path(__file__).with_name("samples") / "faulty_kernels.cpp"
+FAULTY = Path(__file__).parents[1] / "samples/faulty_kernels.cpp"
 BUILT_IN = [op for name in kp.__all__ if isinstance(op := getattr(kp, name), type(kp.matmul))]
 TWICE = """
 def cases(random):

@@ -12,7 +12,7 @@ import pytest
 import kernelpick as kp
 from kernelpick import _ops
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 STUB = (ROOT / "api/__init__.pyi").read_text(encoding="utf-8")
 OPS = [op for name in kp.__all__ if isinstance(op := getattr(kp, name), type(kp.matmul))]
 

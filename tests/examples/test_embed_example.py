@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "embed.py"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "embed.py"
 WORDS = ["[UNK]", "cat", "dog", "sat", "ran"]
 AWKWARD = ["", "Größe, 大小 and 🙂", "A long story goes on. " * 60]
 

@@ -93,7 +93,7 @@ def test_weights_move_to_a_cpu_with_fewer_features(layer, caplog):
 
 
 def test_stored_layers_still_open():
-    nbits, dynamic = pickle.loads((Path(__file__).parent / "samples/quantized_v1.pickle").read_bytes())
+    nbits, dynamic = pickle.loads((Path(__file__).parents[1] / "samples/quantized_v1.pickle").read_bytes())
     a = np.array([[127, 1, -2]], F32)
     assert nbits(a).tolist() == [[(127 * 12 + 1 * -3 + -2 * 5) / 2 + 1]]
     assert dynamic(np.array([[255, 1, 2]], F32)).tolist() == [[(255 * -131 + 1 * 124 + 2 * 2) / 4]]

@@ -21,7 +21,7 @@ with mock.patch.dict(os.environ):  # the suite sets variables as it loads
     from benchmarks import dispatch, kernels, numpy_ratio, ops
     from benchmarks.workload import Skip
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 MATMUL = next(each for each in ops.WORKLOADS if each.op == "matmul")
 SMALL = "64x64x64"
 

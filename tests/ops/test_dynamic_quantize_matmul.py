@@ -63,6 +63,39 @@ def test_weights_at_the_ends_of_a_reduced_range(kernel, low, high, order):
         np.testing.assert_array_equal(result, a.astype(int) @ (b.astype(int) - 5))
 
 
+def whole_row(kind, k, random):
+    """Integers that quantise to themselves, since they span 0 to 255."""
+    centre = {"near the bottom": 5, "near the top": 250}.get(kind, 128)
+    row = random.uniform(0, 255, k) if kind == "even" else random.normal(centre, 35, k)
+    if kind != "even":  # a run of the far end overflows a 16-bit sum several times over
+        start = random.integers(k - 8)
+        row[start : start + 8] = 0 if centre > 128 else 255
+    row[random.permutation(k)[:2]] = 0, 255
+    return row.clip(0, 255).round()
+
+
+@every_kernel
+@settings(max_examples=25)
+@given(
+    kinds=st.lists(st.sampled_from(["bell", "near the bottom", "near the top"]), min_size=1, max_size=14),
+    even_row=st.booleans(),
+    k=st.sampled_from([200, 256, 273, 1040, 4200]),
+    n=st.integers(128, 200),
+    threads=st.sampled_from([1, 2]),
+)
+def test_rows_of_any_spread_are_exact(kernel, kinds, even_row, k, n, threads):
+    random = np.random.default_rng([k, n])
+    a = np.array([whole_row(kind, k, random) for kind in kinds + ["even"] * even_row], F32)
+    b = any_bytes(k, n, dtype=np.uint8)
+    b[:, :3] = 255
+    zero_point = np.where(np.arange(n) < 3, 255, 128).astype(np.uint8)  # small sums show every unit
+    with kp.options(threads=threads, mode="efficient"):
+        for result in both_ways(kernel, a, b=b, scale=1, zero_point=zero_point):
+            np.testing.assert_array_equal(
+                result, (a.astype(float) @ (b - zero_point.astype(float))).astype(F32)
+            )
+
+
 @every_kernel
 def test_an_empty_sum_is_zero_whatever_its_scale(kernel):
     for result in both_ways(kernel, normal(1, 0), b=any_bytes(0, 2), scale=F32([np.nan, np.inf])):

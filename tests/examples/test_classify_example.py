@@ -12,7 +12,7 @@ from conv_support import correlation
 from PIL import Image
 from safetensors.numpy import save_file
 
-EXAMPLE = Path(__file__).parents[1] / "examples" / "classify.py"
+EXAMPLE = Path(__file__).parents[2] / "examples" / "classify.py"
 NAMES = ["ant", "bee", "cat", "dog", "eel", "fox"]
 RECIPE = {
     "input_size": [3, 37, 37],
@@ -130,10 +130,10 @@ def test_mistakes_end_with_one_line(tiny_model, pixels):
 
 @pytest.mark.hub
 def test_resnet18_matches_timm(example):
-    recorded = json.loads((Path(__file__).parent / "samples/resnet18_logits.json").read_text())
+    recorded = json.loads((Path(__file__).parents[1] / "samples/resnet18_logits.json").read_text())
     classifier, picture = (
         example["Classifier"](),
-        runpy.run_path(Path(__file__).parent / "samples/make_resnet18_logits.py")["picture"](),
+        runpy.run_path(Path(__file__).parents[1] / "samples/make_resnet18_logits.py")["picture"](),
     )
     (logits,) = classifier(classifier.pixels_of(picture))
     top = np.argsort(-logits)[:5]

@@ -1,30 +1,23 @@
-"""The manual's shell blocks work for someone who starts from nothing."""
+"""The shell blocks that end in asv work for someone who starts from nothing."""
 
 import json
 import os
-import re
 import shlex
 import shutil
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
+from manual_support import ROOT, blocks
 
 import kernelpick as kp
 from kernelpick._cli import main
 
-ROOT = Path(__file__).parents[1]
 PORTABLE = "kernels_cpp/ops/matmul/portable.cpp"
 
 
-def blocks(page, kind="sh"):
-    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
-    return re.findall(f"```({kind})\n(.*?)```", text, re.DOTALL)
-
-
 def script_of(page):
-    return "".join(code for _, code in blocks(page))
+    return "".join(blocks(page, "sh"))
 
 
 @pytest.fixture
@@ -62,16 +55,11 @@ def stored(folder, commit, benchmark):
     return {name.strip("'"): values[index * width :][:width] for index, name in enumerate(kernels)}
 
 
-def test_every_block_is_of_a_kind_that_a_test_runs():
-    assert {kind for kind, _ in blocks("add-a-kernel.md", r"\w*")} == {"cpp", "python", "sh"}
-    assert {kind for kind, _ in blocks("track-performance.md", r"\w*")} == {"python", "sh"}
-
-
 def test_new_prints_the_manuals_steps(tmp_path, capsys):
     folder = tmp_path / "some place" / "my-kernels"
     assert main(["new", str(folder)]) == 0
     printed = [line.strip() for line in capsys.readouterr().out.splitlines() if line.startswith("  ")]
-    manual = script_of("add-a-kernel.md").replace("my-kernels/", shlex.quote(str(folder)))
+    manual = script_of("add-a-kernel").replace("my-kernels/", shlex.quote(str(folder)))
     assert printed == manual.splitlines()[1:]
 
 
@@ -83,7 +71,7 @@ def test_from_the_wheel_to_a_tracked_kernel(tmp_path, shell):
     activate = "source venv/bin/activate\n"
     shell(f"{python} -m venv venv\n{activate}pip install ./*.whl", home)
 
-    output = shell(activate + script_of("add-a-kernel.md"), home)
+    output = shell(activate + script_of("add-a-kernel"), home)
     package = home / "my-kernels"
     assert "Collecting kernelpick" not in output
     assert shell("git status --short", package) == ""
@@ -117,7 +105,7 @@ def test_run_compare_and_publish(tmp_path, shell):
     shell("git checkout --detach\ngit add .\ngit commit -m fast", clone)
     slow, fast = shell("git rev-parse HEAD~1 HEAD", clone).split()
 
-    assert "rows ran on both commits" in shell(script_of("track-performance.md"), clone)
+    assert "rows ran on both commits" in shell(script_of("track-performance"), clone)
     assert shell("git status --short", clone) == ""
     assert list(clone.glob("asv_bench/.asv/html/graphs/**/kernels.matmul.time_call.json"))
     for commit, least in [(slow, 0.1), (fast, 0)]:  # the sleep shows that the row is the right kernel's

@@ -1,0 +1,119 @@
+"""Every page's code blocks run, and its links lead somewhere."""
+
+import argparse
+import json
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from manual_support import PAGES, ROOT, blocks, text_of
+
+import kernelpick as kp
+from kernelpick._cli import main
+
+# These need more than a folder, and have tests of their own.
+PYTHON_ELSEWHERE = {
+    "add-a-kernel": "manual/test_pages.py",
+    "ecosystem": "ecosystem/test_page.py",
+    "quantized": "ops/test_onnx_weights.py",
+    "track-performance": "tools/test_benchmarks.py",
+    "tuning": "tuning/test_tuning_winners.py",
+}
+SHELL_ELSEWHERE = {"add-a-kernel", "track-performance"}  # test_asv_blocks.py
+
+COMMANDS = [
+    re.sub(r"\s+#.*", "", line)
+    for page in sorted(PAGES.keys() - SHELL_ELSEWHERE)
+    for block in blocks(page, "sh")
+    for line in block.splitlines()
+]
+# They take up to minutes, and their commands' own tests run them on less.
+LONG = re.compile(r"kernelpick (tune|bench|verify( matmul)?$)")
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    """With the files that the pages mention."""
+    (tmp_path / "fleet").mkdir()
+    for name, sample in {
+        "m4-sysctl.txt": "sysctl_arm.txt",
+        "phone.txt": "sysctl_arm.txt",
+        "server.json": "snapshot_v1.json",
+        "fleet/one.txt": "cpuinfo_x86.txt",
+        "fleet/other.txt": "lscpu.txt",
+    }.items():
+        shutil.copy(ROOT / "tests/hal/samples" / sample, tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_python(page, folder, configure):
+    if page in PYTHON_ELSEWHERE:
+        assert page in (ROOT / "tests" / PYTHON_ELSEWHERE[page]).read_text()
+        return
+    before = kp.matmul.kernels
+    exec("".join(blocks(page, "python")), {})
+    assert kp.matmul.kernels == before
+
+
+def test_add_a_kernel(tmp_path):
+    (source,) = blocks("add-a-kernel", "cpp")
+    (tmp_path / "vector.cpp").write_text(source)
+    subprocess.run(
+        [sys.executable, "-c", "".join(blocks("add-a-kernel", "python"))], cwd=tmp_path, check=True
+    )
+
+
+@pytest.mark.parametrize(
+    "line", [line for line in COMMANDS if re.search(r"(^|\| )kernelpick |^python ", line)]
+)
+def test_a_command(line, folder, monkeypatch):
+    if LONG.match(line):
+        parse = argparse.ArgumentParser.parse_known_args
+
+        def parse_only(*arguments):
+            args, rest = parse(*arguments)
+            args.run = lambda _: 0
+            return args, rest
+
+        monkeypatch.setattr(argparse.ArgumentParser, "parse_known_args", parse_only)
+        assert main(shlex.split(line)[1:]) == 0
+        return
+    functions = f'python() {{ {shlex.quote(sys.executable)} "$@"; }}; ssh() {{ cat fleet/other.txt; }}; '
+    functions += 'kernelpick() { python -m kernelpick "$@"; }; '
+    subprocess.run(["bash", "-o", "pipefail", "-c", functions + line], check=True)
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_tools_and_examples_exist(page):
+    for name in set(
+        re.findall(r"(?<![\w/.])(?:tools|examples|tests|\.ci)/[\w./-]*\w(?![\w./-]*[{*])", text_of(page))
+    ):
+        assert (ROOT / name).exists(), name
+        assert not re.fullmatch(r"tools/[\w-]+", name) or os.access(ROOT / name, os.X_OK), name
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links(page):
+    prose = re.sub("```.*?```", "", text_of(page), flags=re.DOTALL)
+    for file, anchor in re.findall(r"\]\((?!https?:)([^#)]*)#?([^)]*)\)", prose):
+        target = PAGES[page].parent / file if file else PAGES[page]
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall("^#+ (.*)", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", each).lower().replace(" ", "-") for each in headings], (
+                file
+            )
+
+
+def test_the_readme_lists_every_page():
+    assert set(re.findall(r"\(docs/([\w-]+)\.md", text_of("README"))) == PAGES.keys() - {"README"}
+
+
+def test_the_formats_shown_open(tmp_path):
+    (snapshot,) = blocks("hardware", "json")
+    assert kp.hal.parse(snapshot).features == set(json.loads(snapshot)["features"])

@@ -1,0 +1,1 @@
+"""Times kernelpick beside NumPy, PyTorch and ONNX Runtime."""

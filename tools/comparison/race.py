@@ -1,0 +1,48 @@
+"""One piece of work, as kernelpick and its peers do it."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kernelpick.registry.timing import take_turns
+
+Call = Callable[[], Any]
+
+NUMPY, TORCH, ONNX_RUNTIME = "NumPy", "PyTorch", "ONNX Runtime"
+
+
+class WrongResultError(Exception):
+    pass
+
+
+class Result(NamedTuple):
+    ratio: float  # the fastest peer's time over ours
+    seconds: float
+    peer: str
+    operations: float
+
+
+class Race(NamedTuple):
+    ours: Call
+    peers: dict[str, Call]
+    operations: float = 0  # multiplications and additions
+    seconds_a_turn: float = 0.03
+
+    def check(self, want: Any, tolerance: float, peers_tolerance: float | None = None) -> "Race":
+        """Tolerances are relative to the largest value."""
+        want = np.asarray(want, float)
+        for name, call in {"kernelpick": self.ours, **self.peers}.items():
+            error = np.abs(np.asarray(call(), float) - want).max() / np.abs(want).max()
+            if not error <= (peers_tolerance if peers_tolerance and name in self.peers else tolerance):
+                raise WrongResultError(f"{name} is off by {error:.1e}")
+        return self
+
+    def run(self, threads: int) -> Result:
+        # The pause lets the last one's workers stop spinning.
+        rounds, pause = (7, 0) if threads == 1 else (4, 0.15)
+        calls = [self.ours, *self.peers.values()]
+        turns = list(take_turns(calls, rounds, self.seconds_a_turn, pause))
+        ours, *theirs = (min(turns[place :: len(calls)]) for place in range(len(calls)))
+        seconds, peer = min(zip(theirs, self.peers, strict=True))
+        return Result(seconds / ours, ours, peer, self.operations)
