@@ -54,9 +54,11 @@ class _Conv2D(Op):
              [4., 6., 4.]]]], dtype=float32)
     """
     def __call__(
-        self, x: _ArrayLike, w: _ArrayLike, bias: _ArrayLike | None = None, *, stride: Any = 1,
-        padding: Any = 0, dilation: Any = 1, groups: SupportsIndex = 1, activation: str | None = None,
-        out: _ArrayLike | None = None, kernel: str | None = None,
+        self, x: _ArrayLike, w: _ArrayLike, bias: _ArrayLike | None = None, *,
+        stride: SupportsIndex | Sequence[SupportsIndex] = 1,
+        padding: SupportsIndex | Sequence[SupportsIndex] | Literal["valid", "same"] = 0,
+        dilation: SupportsIndex | Sequence[SupportsIndex] = 1, groups: SupportsIndex = 1,
+        activation: str | None = None, out: _ArrayLike | None = None, kernel: str | None = None,
     ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """activation(conv(x, w) + bias), for `x` of [N, C, H, W] and `w` of [O, C / groups, kh, kw].
 
@@ -71,23 +73,31 @@ class _Conv2D(Op):
                  [4., 6., 4.]]]], dtype=float32)
         """
     def explain(
-        self, x: _ArrayLike, w: _ArrayLike, bias: _ArrayLike | None = None, *, stride: Any = 1,
-        padding: Any = 0, dilation: Any = 1, groups: SupportsIndex = 1, activation: str | None = None,
-        out: _ArrayLike | None = None, kernel: str | None = None, cpu: hal.Cpu | None = None,
+        self, x: _ArrayLike, w: _ArrayLike, bias: _ArrayLike | None = None, *,
+        stride: SupportsIndex | Sequence[SupportsIndex] = 1,
+        padding: SupportsIndex | Sequence[SupportsIndex] | Literal["valid", "same"] = 0,
+        dilation: SupportsIndex | Sequence[SupportsIndex] = 1, groups: SupportsIndex = 1,
+        activation: str | None = None, out: _ArrayLike | None = None, kernel: str | None = None,
+        cpu: hal.Cpu | None = None,
     ) -> Explanation:
         """Says which kernel this call would use, and why, without running anything.
 
         With `cpu`, it answers for a full build on that machine.
         """
     def reference(
-        self, x: _ArrayLike, w: _ArrayLike, bias: _ArrayLike | None = None, *, stride: Any = 1,
-        padding: Any = 0, dilation: Any = 1, groups: SupportsIndex = 1, activation: str | None = None,
+        self, x: _ArrayLike, w: _ArrayLike, bias: _ArrayLike | None = None, *,
+        stride: SupportsIndex | Sequence[SupportsIndex] = 1,
+        padding: SupportsIndex | Sequence[SupportsIndex] | Literal["valid", "same"] = 0,
+        dilation: SupportsIndex | Sequence[SupportsIndex] = 1, groups: SupportsIndex = 1,
+        activation: str | None = None,
     ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, x: _ArrayLike = ..., w: _ArrayLike = ...,
-        bias: _ArrayLike | None = ..., stride: Any = ..., padding: Any = ..., dilation: Any = ...,
-        groups: SupportsIndex = ..., activation: str | None = ...,
+        bias: _ArrayLike | None = ..., stride: SupportsIndex | Sequence[SupportsIndex] = ...,
+        padding: SupportsIndex | Sequence[SupportsIndex] | Literal["valid", "same"] = ...,
+        dilation: SupportsIndex | Sequence[SupportsIndex] = ..., groups: SupportsIndex = ...,
+        activation: str | None = ...,
     ) -> Prepacked:
         """Fixes some arguments, and packs the weights among them once.
 
@@ -123,9 +133,10 @@ class _DynamicQuantizeMatmul(Op):
     array([[64770.]], dtype=float32)
     """
     def __call__(
-        self, a: _ArrayLike, b: _ArrayLike, scale: _ArrayLike, zero_point: Any = None, *,
-        bias: _ArrayLike | None = None, activation: str | None = None, per_row: bool = True,
-        out: _ArrayLike | None = None, kernel: str | None = None,
+        self, a: _ArrayLike, b: _ArrayLike, scale: _ArrayLike,
+        zero_point: SupportsIndex | _ArrayLike | None = None, *, bias: _ArrayLike | None = None,
+        activation: str | None = None, per_row: bool = True, out: _ArrayLike | None = None,
+        kernel: str | None = None,
     ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """activation(a' @ ((b - zero_point) * scale) + bias), where a' is `a` rounded to 8 bits.
 
@@ -138,23 +149,25 @@ class _DynamicQuantizeMatmul(Op):
         array([[64770.]], dtype=float32)
         """
     def explain(
-        self, a: _ArrayLike, b: _ArrayLike, scale: _ArrayLike, zero_point: Any = None, *,
-        bias: _ArrayLike | None = None, activation: str | None = None, per_row: bool = True,
-        out: _ArrayLike | None = None, kernel: str | None = None, cpu: hal.Cpu | None = None,
+        self, a: _ArrayLike, b: _ArrayLike, scale: _ArrayLike,
+        zero_point: SupportsIndex | _ArrayLike | None = None, *, bias: _ArrayLike | None = None,
+        activation: str | None = None, per_row: bool = True, out: _ArrayLike | None = None,
+        kernel: str | None = None, cpu: hal.Cpu | None = None,
     ) -> Explanation:
         """Says which kernel this call would use, and why, without running anything.
 
         With `cpu`, it answers for a full build on that machine.
         """
     def reference(
-        self, a: _ArrayLike, b: _ArrayLike, scale: _ArrayLike, zero_point: Any = None, *,
-        bias: _ArrayLike | None = None, activation: str | None = None, per_row: bool = True,
+        self, a: _ArrayLike, b: _ArrayLike, scale: _ArrayLike,
+        zero_point: SupportsIndex | _ArrayLike | None = None, *, bias: _ArrayLike | None = None,
+        activation: str | None = None, per_row: bool = True,
     ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, a: _ArrayLike = ..., b: _ArrayLike = ..., scale: _ArrayLike = ...,
-        zero_point: Any = ..., bias: _ArrayLike | None = ..., activation: str | None = ...,
-        per_row: bool = ...,
+        zero_point: SupportsIndex | _ArrayLike | None = ..., bias: _ArrayLike | None = ...,
+        activation: str | None = ..., per_row: bool = ...,
     ) -> Prepacked:
         """Fixes some arguments, and packs the weights among them once.
 
@@ -589,9 +602,11 @@ class _QlinearConv2D(Op):
     def __call__(
         self, x: _ArrayLike, x_scale: _ArrayLike, x_zero_point: SupportsIndex | _ArrayLike, w: _ArrayLike,
         w_scale: _ArrayLike, w_zero_point: SupportsIndex | _ArrayLike, y_scale: _ArrayLike,
-        y_zero_point: SupportsIndex | _ArrayLike, bias: _ArrayLike | None = None, *, stride: Any = 1,
-        padding: Any = 0, dilation: Any = 1, groups: SupportsIndex = 1, activation: str | None = None,
-        out: _ArrayLike | None = None, kernel: str | None = None,
+        y_zero_point: SupportsIndex | _ArrayLike, bias: _ArrayLike | None = None, *,
+        stride: SupportsIndex | Sequence[SupportsIndex] = 1,
+        padding: SupportsIndex | Sequence[SupportsIndex] | Literal["valid", "same"] = 0,
+        dilation: SupportsIndex | Sequence[SupportsIndex] = 1, groups: SupportsIndex = 1,
+        activation: str | None = None, out: _ArrayLike | None = None, kernel: str | None = None,
     ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """ONNX's QLinearConv, bit for bit on every CPU. The shapes and the geometry are conv2d's.
 
@@ -606,9 +621,12 @@ class _QlinearConv2D(Op):
     def explain(
         self, x: _ArrayLike, x_scale: _ArrayLike, x_zero_point: SupportsIndex | _ArrayLike, w: _ArrayLike,
         w_scale: _ArrayLike, w_zero_point: SupportsIndex | _ArrayLike, y_scale: _ArrayLike,
-        y_zero_point: SupportsIndex | _ArrayLike, bias: _ArrayLike | None = None, *, stride: Any = 1,
-        padding: Any = 0, dilation: Any = 1, groups: SupportsIndex = 1, activation: str | None = None,
-        out: _ArrayLike | None = None, kernel: str | None = None, cpu: hal.Cpu | None = None,
+        y_zero_point: SupportsIndex | _ArrayLike, bias: _ArrayLike | None = None, *,
+        stride: SupportsIndex | Sequence[SupportsIndex] = 1,
+        padding: SupportsIndex | Sequence[SupportsIndex] | Literal["valid", "same"] = 0,
+        dilation: SupportsIndex | Sequence[SupportsIndex] = 1, groups: SupportsIndex = 1,
+        activation: str | None = None, out: _ArrayLike | None = None, kernel: str | None = None,
+        cpu: hal.Cpu | None = None,
     ) -> Explanation:
         """Says which kernel this call would use, and why, without running anything.
 
@@ -617,16 +635,22 @@ class _QlinearConv2D(Op):
     def reference(
         self, x: _ArrayLike, x_scale: _ArrayLike, x_zero_point: SupportsIndex | _ArrayLike, w: _ArrayLike,
         w_scale: _ArrayLike, w_zero_point: SupportsIndex | _ArrayLike, y_scale: _ArrayLike,
-        y_zero_point: SupportsIndex | _ArrayLike, bias: _ArrayLike | None = None, *, stride: Any = 1,
-        padding: Any = 0, dilation: Any = 1, groups: SupportsIndex = 1, activation: str | None = None,
+        y_zero_point: SupportsIndex | _ArrayLike, bias: _ArrayLike | None = None, *,
+        stride: SupportsIndex | Sequence[SupportsIndex] = 1,
+        padding: SupportsIndex | Sequence[SupportsIndex] | Literal["valid", "same"] = 0,
+        dilation: SupportsIndex | Sequence[SupportsIndex] = 1, groups: SupportsIndex = 1,
+        activation: str | None = None,
     ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
         """The op's formula, in float64."""
     def prepack(
         self, kernel: str | None = None, *, x: _ArrayLike = ..., x_scale: _ArrayLike = ...,
         x_zero_point: SupportsIndex | _ArrayLike = ..., w: _ArrayLike = ..., w_scale: _ArrayLike = ...,
         w_zero_point: SupportsIndex | _ArrayLike = ..., y_scale: _ArrayLike = ...,
-        y_zero_point: SupportsIndex | _ArrayLike = ..., bias: _ArrayLike | None = ..., stride: Any = ...,
-        padding: Any = ..., dilation: Any = ..., groups: SupportsIndex = ..., activation: str | None = ...,
+        y_zero_point: SupportsIndex | _ArrayLike = ..., bias: _ArrayLike | None = ...,
+        stride: SupportsIndex | Sequence[SupportsIndex] = ...,
+        padding: SupportsIndex | Sequence[SupportsIndex] | Literal["valid", "same"] = ...,
+        dilation: SupportsIndex | Sequence[SupportsIndex] = ..., groups: SupportsIndex = ...,
+        activation: str | None = ...,
     ) -> Prepacked:
         """Fixes some arguments, and packs the weights among them once.
 

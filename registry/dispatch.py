@@ -3,7 +3,7 @@
 import inspect
 import logging
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from kernelpick import _native, hal
 from kernelpick.registry.arguments import label
@@ -73,11 +73,17 @@ class Dispatcher(_native.Dispatcher):
     def _route(self, machine: Machine, request: Request) -> Route:
         raise NotImplementedError
 
-    def __getattr__(self, name: str) -> inspect.Signature:
-        # As a property it would also show on the class, where inspect.signature would trip over it.
-        if name == "__signature__":
-            return signature_of(self._parameters)
-        raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self)
+    __signature__: inspect.Signature
+
+    if not TYPE_CHECKING:  # a type checker would take it to mean that every attribute exists
+
+        def __getattr__(self, name: str) -> inspect.Signature:
+            # As a property it would also show on the class, where inspect.signature would trip over it.
+            if name == "__signature__":
+                return signature_of(self._parameters)
+            raise AttributeError(
+                f"{type(self).__name__!r} object has no attribute {name!r}", name=name, obj=self
+            )
 
     def explain(self, /, *arguments: Any, cpu: hal.Cpu | None = None, **keywords: Any) -> Explanation:
         """Says which kernel this call would use, and why, without running anything.

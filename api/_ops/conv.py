@@ -1,7 +1,7 @@
 """conv2d: its check, uses and reference."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,9 +22,9 @@ def check(
     w: Operand,
     bias: OptionalOperand = None,
     *,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | Literal["valid", "same"] = 0,
+    dilation: int | Sequence[int] = 1,
     groups: int = 1,
     activation: str | None = None,
 ) -> Spec:

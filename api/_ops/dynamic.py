@@ -23,7 +23,8 @@ def check(
     a: Operand,
     b: Operand,
     scale: Operand,
-    zero_point: Any = None,  # no operand, so that a scalar's value is part of the key, and is checked here
+    # No operand, so that a scalar's value is part of the key, and is checked here.
+    zero_point: int | Array | None = None,
     *,
     bias: OptionalOperand = None,
     activation: str | None = None,

@@ -1,8 +1,8 @@
 """qlinear_conv2d: its check, uses and reference."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -32,9 +32,9 @@ def check(
     y_zero_point: int | Array,
     bias: OptionalOperand = None,
     *,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    stride: int | Sequence[int] = 1,
+    padding: int | Sequence[int] | Literal["valid", "same"] = 0,
+    dilation: int | Sequence[int] = 1,
     groups: int = 1,
     activation: str | None = None,
 ) -> Spec:

@@ -114,6 +114,8 @@ def mistakes() -> None:
     kp.matmul.explain(a, b, cpus=kp.cpu())  # type: ignore[call-arg]
     kp.matmul.prepack(weights=b)  # type: ignore[call-arg]
     kp.matmul.register(name="mine", need="avx2")  # type: ignore[call-arg]
+    kp.conv2d(image, image, padding="full")  # type: ignore[arg-type]
+    print(kp.matmul.kernel)  # type: ignore[attr-defined]
     raised(a, powr=3)  # type: ignore[call-overload]
     kp.options(threads="2")  # type: ignore[arg-type]
     kp.matmull(a, b)  # type: ignore[attr-defined]
