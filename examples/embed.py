@@ -32,7 +32,7 @@ def prepack(w: Floats, bias: Floats, activation: str | None, int8: bool) -> Call
     if not int8:
         return kp.matmul.prepack(b=w, bias=bias, activation=activation)
     largest = np.abs(w).max(0)
-    scale = np.where(largest > 0, largest / 64, 1)  # a reduced range, which AVX2 multiplies faster
+    scale = np.where(largest > 0, largest / 127, 1)
     b = np.rint(w / scale).astype(np.int8)
     return kp.dynamic_quantize_matmul.prepack(b=b, scale=scale, bias=bias, activation=activation)
 

@@ -96,6 +96,15 @@ def test_rows_of_any_spread_are_exact(kernel, kinds, even_row, k, n, threads):
             )
 
 
+@pytest.mark.skipif("avx2" not in DYNAMIC_KERNELS, reason="only AVX2 sifts")
+@pytest.mark.parametrize(("kind", "sifted"), [("bell", True), ("near the top", True), ("even", False)])
+def test_only_widely_spread_rows_take_the_slower_tiles(kind, sifted, caplog):
+    a = whole_row(kind, 2048, np.random.default_rng(0)).astype(F32)
+    with caplog.at_level("DEBUG", "kernelpick"):
+        op(a, any_bytes(2048, 128), 1, kernel="avx2")
+    assert ("too widely spread" not in caplog.text) == sifted
+
+
 @every_kernel
 def test_an_empty_sum_is_zero_whatever_its_scale(kernel):
     for result in both_ways(kernel, normal(1, 0), b=any_bytes(0, 2), scale=F32([np.nan, np.inf])):

@@ -19,7 +19,7 @@
 #if !KP_AARCH64
 #define KP_SME 0
 #define KP_RUN_ON_SME(...) KP_RUN_ON_AARCH64(__VA_ARGS__)
-#elif !defined(__clang__) || __clang_major__ < 19
+#elif !defined(__clang__) || defined(__apple_build_version__) || __clang_major__ < 19
 #define KP_SME 0
 #define KP_RUN_ON_SME(...) \
   KP_NOT_BUILT("the compiler cannot build SME code; that takes LLVM's Clang 19 or later")

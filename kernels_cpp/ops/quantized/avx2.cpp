@@ -13,6 +13,7 @@ namespace {
 
 #include "ops/quantized/methods.h"
 #include "ops/quantized/paired_tiles.h"
+#include "ops/quantized/sifted_tiles.h"
 
 // VPMADDUBSW saturates at 16 bits, which weights of up to 4 bits cannot reach.
 struct SmallBytes {
@@ -73,6 +74,13 @@ constexpr DynamicMicro kSevenBits{{.element_bytes = 1, .many = kSweepingTiles<Se
                                   quantize_row<int8_t, false>,
                                   arrange_row<int8_t, false>};
 
+constexpr DynamicMicro kSifted{{.element_bytes = 2,
+                                .few = kStreamingTiles<SiftedTile<SmallBytes>, 8, 8>,
+                                .many = kSweepingTiles<SiftedTile<SmallBytes>, 8, 4, 1>},
+                               matmul::kAvx2,
+                               range_with_zero,
+                               quantize_and_sift};
+
 constexpr TileSizes kNbitsSizes{.sums = 8, .rows = 6, .panels = 1};
 constexpr NbitsMicro kInt8s{matmul::kAvx2,
                             {kInt8Method<SmallBytes, 2, kNbitsSizes>, kInt8Method<SmallBytes, 4, kNbitsSizes>,
@@ -83,6 +91,7 @@ constexpr DynamicMicro kDynamic = [] {
       kDynamicMicro<matmul::kAvx2, Halves, {.sums = 8, .rows = 4, .panels = 1}, PairedTile<Halves>>;
   micro.halves = kSweepingTiles<DynamicTile<Halves>, 16, 5, 1>;
   micro.seven_bits = &kSevenBits;
+  micro.sifted = &kSifted;
   return micro;
 }();
 

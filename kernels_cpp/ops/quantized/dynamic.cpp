@@ -22,6 +22,9 @@ constexpr Index kStreamedColumns = 2048;
 // A row-major `b` that is not prepacked is read in runs as long as this.
 constexpr Index kPackedColumns = 384;
 
+// A shorter row has too little of a tail to set its range, and fewer columns do not repay sifting it.
+constexpr Index kShallowestSifted = 192, kNarrowestSifted = 128;
+
 Range join(const Range& a, const Range& b) {
   return {std::min(a.low, b.low), a.high > b.high || std::isnan(a.high) ? a.high : b.high};
 }
@@ -76,6 +79,9 @@ class DynamicJob final : public Job {
         per_row_(argument(call, DynamicWeights::kPerRow).integer),
         shared_(per_row_ ? RowTerms{} : terms_for(range_of_all())) {}
 
+  // Whether the sifted tiles gave up, and left the result unfinished.
+  bool crowded() const { return crowded_; }
+
  private:
   static Sizes sizes_of(const DynamicWeights& weights, const Activations& a, const Method& method,
                         Path path) {
@@ -109,7 +115,7 @@ class DynamicJob final : public Job {
 
   void prepare(const Band& band, Index first, Index last) const override {
     const Scratch scratch(sizes_.layer * sizeof(float));
-    for (Index row = first; row < last; ++row) {
+    for (Index row = first; row < last && !crowded_; ++row) {
       RowTerms terms = per_row_ ? terms_for(range_of(band.top + row, scratch.as<float>())) : shared_;
       for (Index level = 0; level < sizes_.depth; level += sizes_.layer) {
         const Index depth = depth_at(level);
@@ -117,7 +123,8 @@ class DynamicJob final : public Job {
         micro_.quantize(place_of(band, row, level, values), path_, terms);
       }
       terms.excess += excess_of(terms, weights_.k, lowest_);
-      terms.zero += micro_.offset;
+      terms.zero += micro_.offset - terms.centre;
+      if (terms.crowded) crowded_ = true;
       reinterpret_cast<RowTerms*>(band.terms)[row] = terms;
     }
   }
@@ -137,6 +144,7 @@ class DynamicJob final : public Job {
   }
 
   void multiply(const Band& band, Index left, Index right) const override {
+    if (crowded_) return;
     const Index width = round_up(std::min(sizes_.chunk, right - left), kPanel);
     const bool deep = sizes_.depth > kDeepestIn32Bits;
     const Scratch workspace(workspace_bytes()), partial(band.rows * width * 4);
@@ -200,6 +208,7 @@ class DynamicJob final : public Job {
   const int lowest_;  // what the tiles take off the weights
   const bool per_row_;
   const RowTerms shared_;
+  mutable std::atomic<bool> crowded_ = false;
 };
 
 }  // namespace
@@ -208,6 +217,12 @@ kp_status run(const kp_call& call, const DynamicMicro& micro, Path path) {
   const DynamicWeights weights(call);
   const Activations a(argument(call, DynamicWeights::kA), micro.floats);
   const bool narrow = path == Path::kBlocked && micro.seven_bits && weights.lowest() >= 0;
+  if (micro.sifted && !narrow && weights.k >= kShallowestSifted && weights.n >= kNarrowestSifted) {
+    const DynamicJob job(call, weights, a, *micro.sifted, path, 0);
+    job.run(call.threads);
+    if (!job.crowded()) return KP_DONE;
+    KP_LOG_DEBUG("dynamic_quantize_matmul: a row is too widely spread to be sifted");
+  }
   DynamicJob(call, weights, a, narrow ? *micro.seven_bits : micro, path, narrow ? weights.lowest() : 0)
       .run(call.threads);
   return KP_DONE;

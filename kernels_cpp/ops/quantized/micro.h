@@ -34,6 +34,11 @@ struct RowTerms {
   int32_t zero;    // less 128; for tiles, plus DynamicMicro::offset
   int64_t sum;     // of the integers less the zero point
   int64_t excess;  // what the tiles' way of multiplying adds to every sum of this row
+
+  // For DynamicMicro::sifted: what it takes off the integers, whether it has chosen that, and whether it gave
+  // up.
+  int8_t centre;
+  bool centred, crowded;
 };
 
 // What a row's sums over `k` levels gain when `lowest` is taken off all the weights.
@@ -124,6 +129,9 @@ struct DynamicMicro : Method {
   // Where it is faster, the blocked path for weights that lie within 128 of Strip::middle, and not below it.
   // Its tiles take that off them, and so a row has `excess_of` as its excess.
   const DynamicMicro* seven_bits = nullptr;
+
+  // Where it is faster, both paths for activations that mostly lie near their row's mean.
+  const DynamicMicro* sifted = nullptr;
 };
 
 }  // namespace kp::quantized
