@@ -15,6 +15,14 @@ constexpr double kWorkPerThread = 1 << 17, kWorkPerTask = 1 << 20;
 // Tasks go to threads as they come free, so a slow core holds up only a small one.
 constexpr Index kTasksPerThread = 8;
 
+// The columns that pay for a task's own copy of `a`, or for fetching it from beyond L2.
+constexpr Index kColumnsPerReading = 384;
+
+bool is_costly_to_read_again(const Product& product, const Blocking& blocking) {
+  return blocking.copies_a || product.a.dtype != KP_FLOAT32 || product.a.column_step != 1 ||
+         double(product.m) * product.k * sizeof(float) > host->l2_bytes / 2;
+}
+
 // An axis in `parts` nearly equal runs of whole units.
 struct Split {
   Index size, unit, parts;
@@ -29,10 +37,12 @@ struct Split {
 };
 
 // Threads split rows and columns, never depth. Rows go first where that copies nothing twice.
-void share_out(Split& down, Split& across, int threads, Index products, double work,
+void share_out(Split& down, Split& across, int threads, Index products, double work, const Product& product,
                const Blocking& blocking) {
-  const Index tasks_each =
-      static_cast<Index>(std::clamp<double>(work / threads / kWorkPerTask, 1, kTasksPerThread));
+  double worthwhile = work / kWorkPerTask;
+  if (blocking.copies_b && is_costly_to_read_again(product, blocking))
+    worthwhile = std::min<double>(worthwhile, products * down.parts * product.n / kColumnsPerReading);
+  const Index tasks_each = static_cast<Index>(std::clamp<double>(worthwhile / threads, 1, kTasksPerThread));
   const Index wanted = divide_up(threads * tasks_each, products);
   if (!blocking.copies_b) down.refine(wanted, blocking.height);
   const Index most_across = blocking.wide_tasks ? divide_up(threads, products) : wanted;
@@ -68,7 +78,7 @@ void run(const Batch& batch, const Micro& micro, Path path, int threads) {
 
   Split down{first.m, micro.rows, divide_up(first.m, kTallestTask)};
   Split across{first.n, micro.panel, divide_up(first.n, blocking.widest_task)};
-  if (threads > 1) share_out(down, across, threads, batch.count(), work, blocking);
+  if (threads > 1) share_out(down, across, threads, batch.count(), work, first, blocking);
   const Index tasks = batch.count() * down.parts * across.parts;
   KP_LOG_DEBUG("%td x %td x %td in layers of %td; tasks: %td, threads: %d", first.m, first.k, first.n,
                blocking.depth, tasks, threads);
