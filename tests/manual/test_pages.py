@@ -17,11 +17,11 @@ from kernelpick._cli import main
 
 # These need more than a folder, and have tests of their own.
 PYTHON_ELSEWHERE = {
-    "add-a-kernel": "manual/test_pages.py",
-    "ecosystem": "ecosystem/test_page.py",
-    "quantized": "ops/test_onnx_weights.py",
-    "track-performance": "tools/test_benchmarks.py",
-    "tuning": "tuning/test_tuning_winners.py",
+    "add-a-kernel",  # below
+    "ecosystem",  # ecosystem/test_page.py
+    "quantized",  # ops/test_onnx_weights.py
+    "track-performance",  # tools/test_benchmarks.py
+    "tuning",  # tuning/test_tuning_winners.py
 }
 SHELL_ELSEWHERE = {"add-a-kernel", "track-performance"}  # test_asv_blocks.py
 
@@ -50,11 +50,10 @@ def folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+@pytest.mark.parametrize(
+    "page", [page for page in sorted(PAGES.keys() - PYTHON_ELSEWHERE) if blocks(page, "python")]
+)
 def test_python(page, folder, configure):
-    if page in PYTHON_ELSEWHERE:
-        assert page in (ROOT / "tests" / PYTHON_ELSEWHERE[page]).read_text()
-        return
     before = kp.matmul.kernels
     exec("".join(blocks(page, "python")), {})
     assert kp.matmul.kernels == before

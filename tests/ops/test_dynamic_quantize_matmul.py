@@ -1,5 +1,7 @@
 """dynamic_quantize_matmul against its formula, on every kernel that can run here."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -103,6 +105,17 @@ def test_only_widely_spread_rows_take_the_slower_tiles(kind, sifted, caplog):
     with caplog.at_level("DEBUG", "kernelpick"):
         op(a, any_bytes(2048, 128), 1, kernel="avx2")
     assert ("too widely spread" not in caplog.text) == sifted
+
+
+@pytest.mark.skipif("avx2" not in DYNAMIC_KERNELS, reason="only AVX2 sifts")
+@pytest.mark.parametrize("threads", [1, 2])
+def test_a_late_widely_spread_row_spares_the_finished_ones(threads, caplog):
+    random, b = np.random.default_rng(0), any_bytes(1024, 128)
+    a = np.array([whole_row(kind, 1024, random) for kind in ["bell"] * 700 + ["even"]], F32)
+    with caplog.at_level("DEBUG", "kernelpick"), kp.options(threads=threads, mode="efficient"):
+        result = op.prepack("avx2", b=b, scale=1)(a, out=np.full((701, 128), np.nan, F32))
+    np.testing.assert_array_equal(result, (a.astype(float) @ b).astype(F32))
+    assert re.search("going on from [1-9]", caplog.text)
 
 
 @every_kernel

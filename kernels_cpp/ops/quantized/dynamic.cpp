@@ -79,9 +79,6 @@ class DynamicJob final : public Job {
         per_row_(argument(call, DynamicWeights::kPerRow).integer),
         shared_(per_row_ ? RowTerms{} : terms_for(range_of_all())) {}
 
-  // Whether the sifted tiles gave up, and left the result unfinished.
-  bool crowded() const { return crowded_; }
-
  private:
   static Sizes sizes_of(const DynamicWeights& weights, const Activations& a, const Method& method,
                         Path path) {
@@ -129,6 +126,8 @@ class DynamicJob final : public Job {
     }
   }
 
+  bool gave_up() const override { return crowded_; }
+
   Region source_after(Index level, Index left) const {
     if (!weights_.prepacked() || !advance(level, left)) return {};
     return region_of(weights_.words().from(level / 4, left), depth_at(level) / 4,
@@ -144,7 +143,6 @@ class DynamicJob final : public Job {
   }
 
   void multiply(const Band& band, Index left, Index right) const override {
-    if (crowded_) return;
     const Index width = round_up(std::min(sizes_.chunk, right - left), kPanel);
     const bool deep = sizes_.depth > kDeepestIn32Bits;
     const Scratch workspace(workspace_bytes()), partial(band.rows * width * 4);
@@ -217,14 +215,14 @@ kp_status run(const kp_call& call, const DynamicMicro& micro, Path path) {
   const DynamicWeights weights(call);
   const Activations a(argument(call, DynamicWeights::kA), micro.floats);
   const bool narrow = path == Path::kBlocked && micro.seven_bits && weights.lowest() >= 0;
+  Index done = 0;
   if (micro.sifted && !narrow && weights.k >= kShallowestSifted && weights.n >= kNarrowestSifted) {
-    const DynamicJob job(call, weights, a, *micro.sifted, path, 0);
-    job.run(call.threads);
-    if (!job.crowded()) return KP_DONE;
-    KP_LOG_DEBUG("dynamic_quantize_matmul: a row is too widely spread to be sifted");
+    done = DynamicJob(call, weights, a, *micro.sifted, path, 0).run(call.threads);
+    if (done == a.rows()) return KP_DONE;
+    KP_LOG_DEBUG("dynamic_quantize_matmul: a row is too widely spread to be sifted; going on from %td", done);
   }
   DynamicJob(call, weights, a, narrow ? *micro.seven_bits : micro, path, narrow ? weights.lowest() : 0)
-      .run(call.threads);
+      .run(call.threads, done);
   return KP_DONE;
 }
 

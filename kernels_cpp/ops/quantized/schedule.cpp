@@ -23,9 +23,9 @@ Index start_of(Index part, Index parts, Index size, Index unit) {
 
 }  // namespace
 
-void Job::run(int threads) const {
+Index Job::run(int threads, Index first_row) const {
   const Index m = sizes_.m, n = sizes_.n;
-  if (m == 0 || n == 0) return;
+  if (m == 0 || n == 0) return m;
   const double work = double(std::max<Index>(m, kFewRows)) * n * sizes_.depth;
   threads = static_cast<int>(std::clamp<double>(work / kWorkPerThread, 1, threads));
 
@@ -40,7 +40,7 @@ void Job::run(int threads) const {
                sizes_.layer, threads);
 
   const Scratch scratch(bands_at_once * band_bytes);
-  for (Index top = 0; top < m; top += bands_at_once * height) {
+  for (Index top = first_row; top < m; top += bands_at_once * height) {
     const Index bands = std::min(bands_at_once, divide_up(m - top, height));
     const auto band = [&](Index index) {
       char* values = scratch.as<char>() + index * band_bytes;
@@ -49,6 +49,7 @@ void Job::run(int threads) const {
     };
     if (threads == 1) {
       prepare(band(0), 0, band(0).rows);
+      if (gave_up()) return top;
       multiply(band(0), 0, n);
       continue;
     }
@@ -59,6 +60,7 @@ void Job::run(int threads) const {
       prepare(own, start_of(task % pieces, pieces, own.rows, tiles_.rows),
               start_of(task % pieces + 1, pieces, own.rows, tiles_.rows));
     });
+    if (gave_up()) return top;
     const double share = work * std::min(bands * height, m) / m / threads;
     const Index tasks_each = static_cast<Index>(std::clamp<double>(share / kWorkPerTask, 1, kTasksPerThread));
     const Index parts = std::min(strips, divide_up(threads * tasks_each, bands));
@@ -67,6 +69,7 @@ void Job::run(int threads) const {
                start_of(task / bands + 1, parts, n, tiles_.columns));
     });
   }
+  return m;
 }
 
 }  // namespace kp::quantized

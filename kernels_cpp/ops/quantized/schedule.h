@@ -27,11 +27,15 @@ class Job {
   Job(const Sizes& sizes, const Method& method, Path path)
       : sizes_(sizes), element_bytes_(method.element_bytes), tiles_(method.tiles(path)), path_(path) {}
 
-  void run(int threads) const;
+  // Computes the rows from `first_row` on. Returns the first that it left undone, or else `m`.
+  Index run(int threads, Index first_row = 0) const;
 
  protected:
   // Converts the band's rows from `first` to `last`.
   virtual void prepare(const Band& band, Index first, Index last) const = 0;
+
+  // Whether `prepare` met a row that it could not convert.
+  virtual bool gave_up() const { return false; }
 
   // Computes the band's columns from `left` to `right`.
   virtual void multiply(const Band& band, Index left, Index right) const = 0;
