@@ -2,6 +2,7 @@
 
 import inspect
 import os
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -58,7 +59,7 @@ def test_a_released_name_takes_the_same_calls(name, bracket, rest):
 
 def test_a_plugin_of_interface_version_1(tmp_path):
     library = tmp_path / "version1.so"
-    compiler = [os.environ.get("CXX", "c++"), "-x", "c", "-shared", "-fPIC", "-Wall", "-Werror"]
+    compiler = [*shlex.split(os.environ.get("CXX", "c++")), "-x", "c", "-shared", "-fPIC", "-Wall", "-Werror"]
     subprocess.run([*compiler, SAMPLES / "plugin_v1.c", "-o", library], check=True)
     a, b = np.arange(6, dtype=np.float32)[:, None], np.float32([[2, 3]])
     kp.load_plugin(library)
