@@ -106,7 +106,7 @@ struct Simd {
     _mm_storeu_si128(static_cast<__m128i*>(to), words);
   }
   KP_INLINE static __m128 load_up_to_three(const float* from, int count) {
-    const __m128 last = count & 1 ? _mm_load_ss(from + count - 1) : _mm_setzero_ps();
+    const __m128 last = count & 1 ? _mm_castsi128_ps(_mm_loadu_si32(from + count - 1)) : _mm_setzero_ps();
     return count & 2 ? _mm_movelh_ps(_mm_castsi128_ps(_mm_loadu_si64(from)), last) : last;
   }
 };

@@ -16,6 +16,8 @@ namespace {
 // Packing saturates, and a conversion that overflows gives the lowest integer, so only the upper bound needs
 // floats. Packing works within 128-bit halves, which the permutation undoes.
 struct PackedNarrowing {
+  static constexpr int kRuns = 2;
+
   KP_INLINE static void store(const Requantization& job, const Float (&values)[2][2], uint8_t* out) {
     __m256i halves[2];
     KP_UNROLLED_FOR (int run = 0; run < 2; ++run) {

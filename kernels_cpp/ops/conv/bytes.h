@@ -14,11 +14,13 @@ void dequantize(const uint8_t* from, Index count, uint8_t flip, float zero, floa
 }
 
 // A `Narrowing` rounds scaled accumulators, adds the zero point, clamps them, and stores their bytes.
+// It takes kRuns runs at once, and this one also fewer.
 struct PlainNarrowing {
-  template <int kRuns>
-  KP_INLINE static void store(const Requantization& job, const Float (&values)[kRuns][kPerRun],
-                              uint8_t* out) {
-    KP_UNROLLED_FOR (int run = 0; run < kRuns; ++run) {
+  static constexpr int kRuns = 2;
+
+  template <int Runs>
+  KP_INLINE static void store(const Requantization& job, const Float (&values)[Runs][kPerRun], uint8_t* out) {
+    KP_UNROLLED_FOR (int run = 0; run < Runs; ++run) {
       Int integers[kPerRun];
       KP_UNROLLED_FOR (int v = 0; v < kPerRun; ++v)
         integers[v] = integer_in(at_most(job.high, at_least(job.low, values[run][v])) + kRounding) + job.zero;
@@ -48,7 +50,7 @@ KP_INLINE void requantize_runs(const Requantization& job, const uint32_t* sums, 
     const Float multipliers = Simd::load(job.multipliers + column + (run * kPerRun + v) * kLanes);
     values[run][v] = Simd::in_order(to_float(reinterpret_cast<Bits>(values[run][v])) * multipliers);
   }
-  if constexpr (kRuns == 2) {
+  if constexpr (kRuns == Narrowing::kRuns) {
     Narrowing::store(job, values, out);
   } else {
     PlainNarrowing::store(job, values, out);
@@ -66,15 +68,13 @@ void requantize_as(const Requantization& given) {
         (job.terms ? job.terms[row].excess : 0) + (kInput == Input::kAnyZeros ? 0 : 128 * row_sum);
     uint8_t* const out = job.out + row * job.out_step;
     Index column = 0;
-    for (; column + 2 * kRun <= job.columns; column += 2 * kRun)
-      requantize_runs<Narrowing, kInput, 2>(job, sums, column, row_sum, excess, out + column);
-    if (job.columns - column == kRun) {
+    for (; column + Narrowing::kRuns * kRun <= job.columns; column += Narrowing::kRuns * kRun)
+      requantize_runs<Narrowing, kInput, Narrowing::kRuns>(job, sums, column, row_sum, excess, out + column);
+    for (; column + kRun <= job.columns; column += kRun)
       requantize_runs<Narrowing, kInput, 1>(job, sums, column, row_sum, excess, out + column);
-    } else if (column < job.columns) {
-      uint8_t ragged[2 * kRun];
-      job.columns - column < kRun
-          ? requantize_runs<Narrowing, kInput, 1>(job, sums, column, row_sum, excess, ragged)
-          : requantize_runs<Narrowing, kInput, 2>(job, sums, column, row_sum, excess, ragged);
+    if (column < job.columns) {
+      uint8_t ragged[kRun];
+      requantize_runs<Narrowing, kInput, 1>(job, sums, column, row_sum, excess, ragged);
       copy_few(ragged, job.columns - column, out + column);
     }
   }

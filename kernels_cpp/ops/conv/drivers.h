@@ -12,17 +12,19 @@ enum class Method { kDirect, kWinograd2 = 2, kWinograd4 = 4 };
 kp_status convolve(const kp_call& call, const Micro& micro, Method method);
 kp_status pointwise(const kp_call& call);
 
-// With `transforms`, by Winograd's algorithm.
-kp_status convolve_bytes(const kp_call& call, const Micro& micro, const IntegerTransforms* transforms);
+// With `transforms`, by Winograd's algorithm. Without `depthwise`, such a call runs in floats.
+kp_status convolve_bytes(const kp_call& call, const Micro& micro, const IntegerTransforms* transforms,
+                         const ByteDepthwise* depthwise);
 
 template <const Micro& kMicro, Method kMethod>
 kp_status convolve(const kp_call& call) {
   return convolve(call, kMicro, kMethod);
 }
 
-template <const Micro& kMicro, const IntegerTransforms* kTransforms = nullptr>
+template <const Micro& kMicro, const IntegerTransforms* kTransforms = nullptr,
+          const ByteDepthwise* kDepthwise = nullptr>
 kp_status convolve_bytes(const kp_call& call) {
-  return convolve_bytes(call, kMicro, kTransforms);
+  return convolve_bytes(call, kMicro, kTransforms, kDepthwise);
 }
 
 constexpr char kWhenWinograd[] =

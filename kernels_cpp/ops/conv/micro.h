@@ -30,17 +30,20 @@ struct Bounds {
 };
 
 // Part of one row of a depthwise result. Pixel p has the sum over `rows` rows and `taps` taps of
-//   table[row * table_step + p * stride + tap][channel] * weights[(row * taps + tap) * weights_step +
-//   channel].
+//   table[row * table_step + p * stride + tap][channel] * weights[row * taps + tap][channel].
 // The table goes on to a multiple of kDepthwisePixels pixels.
-struct DepthwiseRun {
-  const float* const* table;
+template <class T>
+struct TabledRow {
+  const T* const* table;
   Index table_step, rows, taps, stride, pixels, channels;
+  T* out;
+  Index out_step;
+};
+
+struct DepthwiseRun : TabledRow<float> {
   const float *weights, *bias;
   Index weights_step;
   Bounds bounds;
-  float* out;
-  Index out_step;
 };
 
 constexpr Index kDepthwisePixels = 8;
@@ -96,6 +99,29 @@ struct Micro {
   // (byte ^ flip) - zero as floats, for `count` adjacent bytes.
   void (*dequantize)(const uint8_t* from, Index count, uint8_t flip, float zero, float* to);
   void (*requantize)(const Requantization&);
+};
+
+// For other kernels to build on, if they need the same features.
+extern const Micro kAvx512;
+
+// Depthwise tiles that multiply bytes, and requantise from their registers. Of a Requantization they read
+// what concerns columns, and its result has the type of their input.
+struct ByteDepthwise {
+  struct Filters {
+    const uint8_t* weights;  // a row of all the channels for each tap
+    Index rows, taps;
+    uint8_t flip;    // makes the weights unsigned
+    uint8_t x_zero;  // as it is once the input is unsigned
+  };
+
+  // `pack` writes a block for each so many channels.
+  static constexpr Index kChannels = 64;
+  static Index block_bytes(Index rows, Index taps, bool symmetric) {
+    return (2 + (symmetric ? 1 : 2) * matmul::divide_up(rows, 4) * taps) * kChannels * 4;
+  }
+
+  void (*pack)(const Filters&, const Requantization&, void* packed);
+  void (*run)(const TabledRow<uint8_t>&, const Requantization&, const void* packed);
 };
 
 // F(2 x 2, 3 x 3) in integers, which is exact. Channels go in the quantised tiles' steps, and the last step

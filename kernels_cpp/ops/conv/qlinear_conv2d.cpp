@@ -11,9 +11,10 @@ namespace {
 using matmul::Matrix;
 
 // On conv2d's own tiles: the integers less their zero points, and all their sums, are exact in float32.
-class Depthwise {
+class FloatDepthwise {
  public:
-  Depthwise(const ByteFilters& filters, const Images& w, const Requantizer& requantizer, const Micro& micro)
+  FloatDepthwise(const ByteFilters& filters, const Images& w, const Requantizer& requantizer,
+                 const Micro& micro)
       : requantizer_(requantizer),
         micro_(micro),
         step_(round_up(w.count, kWidestVector)),
@@ -80,7 +81,8 @@ class Depthwise {
 
 }  // namespace
 
-kp_status convolve_bytes(const kp_call& call, const Micro& micro, const IntegerTransforms* transforms) {
+kp_status convolve_bytes(const kp_call& call, const Micro& micro, const IntegerTransforms* transforms,
+                         const ByteDepthwise* depthwise) {
   const Requantizer requantizer(call, micro);
   const Images w = Images::of(argument(call, QuantizedParameter::kW));
   const Convolution whole = Convolution::of(call, w, QuantizedParameter::kStride);
@@ -97,18 +99,25 @@ kp_status convolve_bytes(const kp_call& call, const Micro& micro, const IntegerT
     const ByteFilters filters = plan.in(call.packed ? call.packed : scratch.as<void>());
     if (!call.packed) transforms ? filters.transform(threads) : filters.pack_taps(threads);
     const Stage in = bytes_for(part.x), out = bytes_for(part.y);
+    if (depthwise && !requantizer.overflows()) {
+      return run_staged(part, in, out, 0, threads, [&](const Convolution& slab, int its_threads) {
+        run_depthwise(slab, filters, requantizer, *depthwise, its_threads);
+      });
+    }
     if (filters.depthwise()) {
-      const Depthwise depthwise(filters, w, requantizer, micro);
+      const FloatDepthwise floats(filters, w, requantizer, micro);
       return run_staged(part, in, out, 0, threads,
-                        [&](const Convolution& slab, int its_threads) { depthwise.run(slab, its_threads); });
+                        [&](const Convolution& slab, int its_threads) { floats.run(slab, its_threads); });
     }
     const quantized::DynamicMicro& tiles = Used(call).tiles<quantized::DynamicMicro>();
     const bool seven_bits = !transforms && tiles.seven_bits && filters.fit_seven_bits();
     const BytePiece piece{filters, requantizer, first, seven_bits ? *tiles.seven_bits : tiles, seven_bits};
-    if (!transforms) start_indirect(part, piece);
+    const bool indirect = suits_indirect(part, piece);
+    if (!transforms) (indirect ? start_indirect : start_arranged)(part, piece);
     run_staged(part, in, out, filters.bytes(), threads, [&](const Convolution& slab, int its_threads) {
       transforms ? run_winograd(slab, piece, *transforms, its_threads)
-                 : run_indirect(slab, piece, its_threads);
+      : indirect ? run_indirect(slab, piece, its_threads)
+                 : run_arranged(slab, piece, its_threads);
     });
   };
   call.packed || all.depthwise() ? pack_and_run(whole, w, 0)

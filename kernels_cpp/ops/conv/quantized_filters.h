@@ -58,6 +58,7 @@ class ByteFilters {
   void transform(int threads) const;
   void unpack() const;
 
+  uint8_t flip() const { return flip_of(w_.dtype); }
   const uint8_t* depthwise_row(Index tap) const { return reinterpret_cast<uint8_t*>(data_) + tap * w_.count; }
 
   // The weights are unsigned, and so are their columns' sums.

@@ -60,18 +60,27 @@ Requantizer::Requantizer(const kp_call& call, const Micro& micro)
   job_.high = std::min<float>(127 - job_.zero, std::nearbyint(bounds.high / y_scale));
 }
 
-void Requantizer::take_off(Index first, Index count, const int64_t* column_sums, int32_t factor) const {
+void Requantizer::take_off(Index first, Index count, const int64_t* column_sums, int64_t base,
+                           int32_t factor) const {
   for (Index output = first; output < first + count; ++output) {
-    taken_[output] = column_sums[output - first] * factor;
+    taken_[output] = (column_sums[output - first] - base) * factor;
     starts_[output] = static_cast<uint32_t>(bias_[output] - taken_[output]);
   }
 }
 
+Requantization Requantizer::job(Index first, Index columns) const {
+  Requantization job = job_;
+  job.columns = columns, job.starts = starts_ + first, job.multipliers = multipliers_ + first;
+  job.zeros = symmetric_ ? nullptr : zeros_ + first;
+  return job;
+}
+
 void Requantizer::write(const Sums& sums, Index first, uint8_t* out, Index out_step) const {
   if (overflows_ || sums.dtype == KP_INT64) return write_slowly(sums, first, out, out_step);
-  micro_.requantize({sums.data, sums.dtype, sums.step, sums.rows, sums.columns, sums.terms, starts_ + first,
-                     symmetric_ ? nullptr : zeros_ + first, multipliers_ + first, job_.low, job_.high,
-                     job_.zero, job_.flip, out, out_step});
+  Requantization its = job(first, sums.columns);
+  its.sums = sums.data, its.dtype = sums.dtype, its.sums_step = sums.step, its.rows = sums.rows;
+  its.terms = sums.terms, its.out = out, its.out_step = out_step;
+  micro_.requantize(its);
 }
 
 // What Micro::requantize does, in 64 bits.

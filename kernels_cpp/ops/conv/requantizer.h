@@ -24,9 +24,13 @@ class Requantizer {
   const uint32_t* w_zeros() const { return zeros_; }
   Index bytes() const { return padded_ * (2 * sizeof(int64_t) + 3 * 4); }  // of its scratch memory
   bool symmetric() const { return symmetric_; }                            // whether the weights' are all 128
+  bool overflows() const { return overflows_; }  // whether a sum and its bias together may pass 32 bits
 
-  // Takes `factor` times each of `column_sums` off all the sums of the outputs from `first` on.
-  void take_off(Index first, Index count, const int64_t* column_sums, int32_t factor) const;
+  // For some outputs, with no sums and no result yet.
+  Requantization job(Index first, Index columns) const;
+
+  // Takes `factor` times each of `column_sums` less `base` off all the sums of the outputs from `first` on.
+  void take_off(Index first, Index count, const int64_t* column_sums, int64_t base, int32_t factor) const;
 
   // Writes a row of `out` for each of `sums`, whose columns are the outputs from `first` on.
   void write(const Sums& sums, Index first, uint8_t* out, Index out_step) const;
@@ -43,7 +47,7 @@ class Requantizer {
   Requantization job_{};
   uint8_t x_zero_;
   bool symmetric_ = true;
-  bool overflows_;  // whether a sum and its bias together may pass 32 bits
+  bool overflows_;
 };
 
 // 255 * 255 times this fits 32 bits. Deeper sums are added up in 64.

@@ -13,6 +13,8 @@ namespace {
 
 #include "ops/quantized/methods.h"
 
+#include "ops/quantized/indirect_tiles.h"
+
 struct Bytes {
   using Element = int8_t;
   static constexpr bool kNarrow = false;
@@ -28,7 +30,8 @@ struct Bytes {
 // Of the 32 registers, a tile of 4 by 48 takes 12 for a run's integers and 12 for the floats. With no
 // floats to keep, one of 6 by 64 takes 24.
 constexpr NbitsMicro kInt8s = kInt8Micro<matmul::kAvx512, Bytes, {.sums = 12, .rows = 4, .panels = 3}>;
-constexpr DynamicMicro kDynamic = kDynamicMicro<matmul::kAvx512, Bytes, {.sums = 16, .rows = 6, .panels = 4}>;
+constexpr DynamicMicro kDynamic =
+    kDynamicMicroWithIndirect<matmul::kAvx512, Bytes, {.sums = 16, .rows = 6, .panels = 4}>;
 
 }  // namespace
 KP_TARGET_END

@@ -13,6 +13,8 @@ namespace {
 
 #include "ops/quantized/methods.h"
 
+#include "ops/quantized/indirect_tiles.h"
+
 struct Bytes {
   using Element = int8_t;
   static constexpr bool kNarrow = false;
@@ -28,7 +30,7 @@ struct Bytes {
 // Two multipliers with a latency of 5 need ten sums under way.
 constexpr TileSizes kSizes{.sums = 8, .rows = 6, .panels = 1};
 constexpr NbitsMicro kInt8s = kInt8Micro<matmul::kAvx2, Bytes, kSizes>;
-constexpr DynamicMicro kDynamic = kDynamicMicro<matmul::kAvx2, Bytes, kSizes>;
+constexpr DynamicMicro kDynamic = kDynamicMicroWithIndirect<matmul::kAvx2, Bytes, kSizes>;
 
 }  // namespace
 KP_TARGET_END

@@ -6,6 +6,9 @@ template <class T>
 struct PlainTile {
   using Element = T;
 
+  // Whether a block's last panels get one tile together, or one each, which takes less code.
+  static constexpr bool kAnyWidth = false;
+
   // The weights as a tile for many rows reads them.
   template <int kBits>
   KP_INLINE static Lines<uint32_t> unpack(const Strip& b, Index panels, const Block& block) {
@@ -143,14 +146,19 @@ KP_INLINE void sweep_rows(const Block& block, Index column, matmul::Lookahead<kR
     tile_for_rest<Tile, Rows, Panels>(block, place, Cached<Element, kRuns>{lookahead.next(block.a)});
 }
 
+template <class Tile, int kBits, int Rows, int Panels, int kRuns>
+KP_INLINE void sweep_from(const Block& block, Index panel, matmul::Lookahead<kRuns>& lookahead) {
+  for (; panel + Panels <= block.panels; panel += Panels)
+    sweep_rows<Tile, kBits, Rows, Panels>(block, panel * kPanel, lookahead);
+  if constexpr (Panels > 1)
+    sweep_from<Tile, kBits, Rows, Tile::kAnyWidth ? Panels - 1 : 1>(block, panel, lookahead);
+}
+
 template <class Tile, int kBits, int Rows, int Panels>
 void sweep(const Block& block) {
   const Index tiles = divide_up(block.rows, Rows) * divide_up(block.panels, Panels);
   matmul::Lookahead<Panels> lookahead(block.next, tiles, block.steps * matmul::kLevelsPerTurn);
-  Index panel = 0;
-  for (; panel + Panels <= block.panels; panel += Panels)
-    sweep_rows<Tile, kBits, Rows, Panels>(block, panel * kPanel, lookahead);
-  for (; panel < block.panels; ++panel) sweep_rows<Tile, kBits, Rows, 1>(block, panel * kPanel, lookahead);
+  sweep_from<Tile, kBits, Rows, Panels>(block, 0, lookahead);
 }
 
 template <class Tile, int kBits, int Rows, int Panels>

@@ -51,6 +51,15 @@ struct ColumnTerms {
   const uint32_t *zeros, *sums;
 };
 
+// Bytes that are reached through a table: row r is made of `count` segments, and segment s of it starts at
+// table[s * step + r] + offset.
+struct ByteSegments {
+  const uint8_t* const* table;
+  Index step, count, offset;
+  Index length;      // of each: a multiple of 4
+  bool is_unsigned;  // tiles then take 128 off the weights
+};
+
 // c = a @ b + addend. Both `c` and `addend` have whole panels of 32-bit elements.
 struct Block {
   Index rows, panels, steps;
@@ -70,6 +79,8 @@ struct Block {
   // dynamic_quantize_matmul, whose sums are integers. Given these, it stores the scaled result instead.
   const RowTerms* row_terms;
   ColumnTerms column_terms;
+
+  ByteSegments segments;  // for DynamicMicro::indirect, in place of `a`; `steps` then counts their whole ones
 };
 
 // An element's sum does not depend on the size of its block or on its place there. That is why the
@@ -122,6 +133,10 @@ struct DynamicMicro : Method {
   void (*arrange)(const uint8_t* bytes, uint8_t flip, const Row& row, RowTerms& terms);
 
   int32_t offset = 0;  // what `quantize` adds to each integer as it stores it: 128 for unsigned tiles
+
+  // Where tiles multiply bytes as they are: for segments, with no addend and no terms.
+  Tiles indirect{};
+  void (*sum_rows)(const ByteSegments& a, Index rows, RowTerms* terms) = nullptr;  // sets each `sum` alone
 
   // Where tiles widen both factors anyway: for signed 16-bit weights, two to a word, and activations alike.
   Tiles halves{};
