@@ -16,8 +16,7 @@ class Windows {
                         of_.x.pixel_step == of_.x.channels && of_.across.dilation == 1
                     ? of_.across.taps
                     : 1),
-        blanks_(joined_ * of_.x.channels * sizeof(T)),
-        blank_(blank) {
+        blanks_(joined_ * of_.x.channels * sizeof(T)) {
     std::fill_n(blanks_.as<T>(), joined_ * of_.x.channels, blank);
   }
 
@@ -68,32 +67,34 @@ class Windows {
 
  private:
   // With fewer, fetching the pointers would take as long as multiplying.
-  static constexpr Index kFewChannels = 16;
+  static constexpr Index kFewChannels = 64 / sizeof(T);
 
   // In vectors, which compilers do not find for themselves.
   static void fill_evenly(const T** to, Index count, const T* first, Index step) {
     using Pair = uintptr_t __attribute__((vector_size(2 * sizeof(uintptr_t))));
     const uintptr_t start = reinterpret_cast<uintptr_t>(first), bytes = step * sizeof(T);
-    Pair pairs[2] = {{start, start + bytes}, {start + 2 * bytes, start + 3 * bytes}};
+    Pair low{start, start + bytes}, high = low + 2 * bytes;
     Index done = 0;
-    for (; done + 4 <= count; done += 4, pairs[0] += 4 * bytes, pairs[1] += 4 * bytes)
-      std::memcpy(to + done, pairs, sizeof pairs);
+    for (; done + 4 <= count; done += 4, low += 4 * bytes, high += 4 * bytes) {
+      std::memcpy(to + done, &low, sizeof low);
+      std::memcpy(to + done + 2, &high, sizeof high);
+    }
     for (; done < count; ++done) to[done] = first + done * step;
   }
 
   const T* at_edge(const T* line, Index column, T*& edges) const {
     if (column + joined_ <= 0 || column >= of_.x.width) return blanks();
-    const Index channels = of_.x.channels, end = of_.x.width * channels;
+    const Index channels = of_.x.channels;
     T* const copy = std::exchange(edges, edges + joined_ * channels);
-    for (Index i = 0, at = column * channels; i < joined_ * channels; ++i, ++at)
-      copy[i] = at < 0 || at >= end ? blank_ : line[at];
+    const Index from = std::max<Index>(column, 0), to = std::min(column + joined_, of_.x.width);
+    std::copy_n(blanks(), joined_ * channels, copy);
+    std::copy(line + from * channels, line + to * channels, copy + (from - column) * channels);
     return copy;
   }
 
   const Convolution of_;
   const Index joined_;  // taps in a segment
   const Scratch blanks_;
-  const T blank_;
 };
 
 }  // namespace kp::conv

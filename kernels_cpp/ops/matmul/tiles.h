@@ -176,12 +176,25 @@ template <int Rows, int Vectors, bool kIndirect, class T>
   }
 }
 
+// A convolution with few outputs is often shallow too, and would feel a call of each wider strip.
+template <int Rows, int Vectors, class T>
+KP_INLINE void indirect_strip(const Block& block, const T* b, Index row, Index column, Index end,
+                              Prefetcher& prefetcher) {
+  if constexpr (Vectors > 1) {
+    if (end - column <= (Vectors - 1) * kLanes)
+      return indirect_strip<Rows, Vectors - 1>(block, b, row, column, end, prefetcher);
+  }
+  strip<Rows, Vectors, true>(block, b, row, column, end, prefetcher);
+}
+
 template <int Rows, bool kIndirect, class T>
 KP_INLINE void strip_of(Index rows, const Block& block, const T* b, Index row, Index column, Index end,
                         Prefetcher& prefetcher) {
-  if (rows == Rows)
-    return strip<Rows, kIndirect ? kVectors : vectors_for(Rows), kIndirect>(block, b, row, column, end,
-                                                                            prefetcher);
+  if constexpr (kIndirect) {
+    if (rows == Rows) return indirect_strip<Rows, kVectors>(block, b, row, column, end, prefetcher);
+  } else {
+    if (rows == Rows) return strip<Rows, vectors_for(Rows), false>(block, b, row, column, end, prefetcher);
+  }
   if constexpr (Rows > 1) strip_of<Rows - 1, kIndirect>(rows, block, b, row, column, end, prefetcher);
 }
 
