@@ -28,7 +28,9 @@ template <int kWidth>
 struct Streamed {
   static constexpr int kBits = kWidth;
   static constexpr bool kCached = false;
-  static constexpr Index kAhead = 512;  // bytes
+
+  // In bytes. On Zen 5, AVX-512 reads memory a sixth faster with the shorter distance, and AVX2 slower.
+  static constexpr Index kAhead = kLanes == 16 ? 256 : 512;
 
   KP_INLINE void at_step() {}
   KP_INLINE static void at_line(const void* line) {
