@@ -67,6 +67,13 @@ _LAYERS = [
     _Layer((1, 50, 8, 11), 50, (3, 2), (1, 3), 1, 2, groups=50),
     _Layer((1, 2, 2, 300), 2, (1, 3), 1, 1, groups=2),
     _Layer((1, 32, 40, 30), 32, (3, 3), 1, 1, groups=32),
+    _Layer((1, 150, 4, 11), 150, (3, 3), 1, 1, groups=150),
+    _Layer((1, 104, 7, 6), 104, (5, 5), (1, 2), 2, groups=104),
+    # Bytes that are read in place: each width of a tile, and each end of a segment.
+    *[
+        _Layer((1, channels, 5, 4), outputs, (3, 2), 1, 1)
+        for channels, outputs in [(4, 30), (8, 48), (68, 81), (80, 100)]
+    ],
     # Empty.
     _Layer((0, 16, 4, 4), 16, (3, 3)),
     _Layer((1, 16, 4, 4), 0, (3, 3)),

@@ -47,6 +47,30 @@ def test_any_call_on_every_kernel(layer, order, x_type, w_type, symmetric, activ
     assert_exact_everywhere(ORDERS[order](x), constants | geometry | {"activation": activation})
 
 
+@pytest.mark.parametrize("x_type", [np.uint8, np.int8])
+@pytest.mark.parametrize("symmetric", [True, False])
+class TestEitherSignOfTheInput:
+    @pytest.mark.parametrize(
+        ("channels", "outputs", "groups"), [(4, 16, 1), (60, 31, 1), (68, 48, 1), (20, 113, 1), (24, 66, 2)]
+    )
+    def test_channels_in_whole_words(self, channels, outputs, groups, x_type, symmetric):
+        for width in range(1, 8):
+            shapes = (1, channels, 5, width), (outputs, channels // groups, 2, 3)
+            x, constants = random_qlinear(*shapes, x_type, symmetric=symmetric)
+            assert_exact_everywhere(channels_last(x), constants | {"groups": groups, "padding": (1, 2, 0, 2)})
+
+    @pytest.mark.parametrize(
+        ("window", "stride"),
+        [((3, 3), 1), ((3, 3), 2), ((5, 5), 1), ((4, 5), 2), ((7, 7), 1), ((9, 3), 1), ((2, 2), 1)],
+    )
+    def test_depthwise_blocks_of_channels(self, window, stride, x_type, symmetric):
+        for channels, width in (32, 19), (64, 4), (65, 13), (97, 7), (160, 9):
+            shapes = (2, channels, 8, width), (channels, 1, *window)
+            x, constants = random_qlinear(*shapes, x_type, symmetric=symmetric)
+            geometry = {"groups": channels, "stride": (stride, stride), "padding": (2, 3, 1, 2)}
+            assert_exact_everywhere(channels_last(x), constants | geometry)
+
+
 @pytest.mark.parametrize(("low", "high"), [(-64, 64), (-128, 0), (-1, 127), (-65, 64), (-128, 127)])
 @pytest.mark.parametrize("groups", [1, 2])
 def test_weights_at_the_ends_of_a_reduced_range(low, high, groups):
@@ -94,10 +118,19 @@ def test_the_largest_sums_neither_saturate_nor_overflow(channels, window, groups
         assert (assert_exact_everywhere(x, constants) == 133).all()
 
 
-def test_a_sum_and_its_bias_may_pass_32_bits():
-    x, w = np.full((1, 16, 3, 3), 255, np.uint8), np.full((1, 16, 3, 3), 127, np.int8)
-    x, constants = plain(x, w, y_scale=2.0**24, bias=np.array([2**31 - 1], np.int32))
-    assert assert_exact_everywhere(x, constants).item() == 128
+@pytest.mark.parametrize("groups", [1, 16])
+def test_a_sum_and_its_bias_may_pass_32_bits(groups):
+    x, w = np.full((1, 16, 3, 3), 255, np.uint8), np.full((16, 16 // groups, 3, 3), 127, np.int8)
+    x, constants = plain(x, w, y_scale=2.0**24, bias=np.full(16, 2**31 - 1, np.int32), groups=groups)
+    assert (assert_exact_everywhere(x, constants) == 128).all()
+
+
+@pytest.mark.parametrize("groups", [1, 80])
+@pytest.mark.parametrize(("weight", "end"), [(127, 255), (-128, 0)])
+def test_a_scaled_sum_past_32_bits_saturates(groups, weight, end):
+    x, w = np.full((1, 80, 3, 4), 255, np.uint8), np.full((80, 80 // groups, 3, 3), weight, np.int8)
+    x, constants = plain(x, w, y_scale=1e-20, y_zero_point=7, groups=groups)
+    assert (assert_exact_everywhere(x, constants) == end).all()
 
 
 @pytest.mark.parametrize(
@@ -116,14 +149,11 @@ def test_depthwise_goes_some_channels_at_a_time():
     )
 
 
-def test_ties_go_to_even():
-    x, constants = plain(
-        np.arange(-7, 8, 2, np.int8).reshape(1, 1, 1, 8),
-        np.ones((1, 1, 1, 1), np.int8),
-        y_scale=2.0,
-        y_zero_point=1,
-    )
-    assert assert_exact_everywhere(x, constants).ravel().tolist() == [-3, -1, -1, 1, 1, 3, 3, 5]
+@pytest.mark.parametrize(("outputs", "groups"), [(1, 1), (64, 1), (64, 64)])
+def test_ties_go_to_even(outputs, groups):
+    x = np.tile(np.arange(-7, 8, 2, np.int8), (1, groups, 1, 1))
+    x, constants = plain(x, np.ones((outputs, 1, 1, 1), np.int8), y_scale=2.0, y_zero_point=1, groups=groups)
+    assert assert_exact_everywhere(x, constants)[0, :, 0].tolist() == [[-3, -1, -1, 1, 1, 3, 3, 5]] * outputs
 
 
 @pytest.mark.parametrize(
