@@ -89,7 +89,9 @@ void run_staged(const Convolution& whole, const Stage& in, const Stage& out, Ind
                 const Algorithm& algorithm) {
   if (!in.copy && !out.copy) return algorithm(whole, threads);
   const Index in_row = row_bytes(whole.x, in), out_row = row_bytes(whole.y, out), height = whole.y.height;
-  const Index budget = std::min(std::max<Index>(host->l2_bytes / 2, weight_bytes), whole.budget / 3);
+  // A thread is fastest with slabs of its own, whose copies stay in its cache.
+  const Index share = std::min<Index>(host->l2_bytes / 2, whole.budget / 3 / threads);
+  const Index budget = std::min(std::max(share, weight_bytes), whole.budget / 3);
   const Index fitting =
       budget / std::max<Index>(in_row * std::min(whole.down.stride, whole.x.height) + out_row, 1);
   const Index lowest = in.copy ? lowest_slab(whole.down) : kSlabUnit;
@@ -100,8 +102,8 @@ void run_staged(const Convolution& whole, const Stage& in, const Stage& out, Ind
   // With few slabs, or little room for each thread's, it is the algorithm that shares its work out.
   const Index reach = std::min((rows - 1) * whole.down.stride + whole.down.span(), whole.x.height);
   const Index bytes = images * (reach * in_row + rows * out_row);
-  const bool by_slabs =
-      slabs >= 4 * threads || (slabs % threads == 0 && whole.rows_within_budget(3 * bytes, threads) > 0);
+  const bool even = 5 * slabs >= 4 * round_up(slabs, threads);
+  const bool by_slabs = slabs >= 4 * threads || (even && whole.rows_within_budget(2 * bytes, threads) > 0);
   parallel_for(slabs, by_slabs ? threads : 1, [&](Index index) {
     const Index image = index / per_image * images, top = index % per_image * rows;
     const Convolution slab =
