@@ -27,8 +27,8 @@ def summary(scores: Sequence[Score]) -> str:
 
 
 def in_words(result: Result) -> list[str]:
-    rate = f"{result.operations / result.seconds / 1e9:.0f}" if result.operations else ""
-    return [f"{result.seconds * 1e6:,.{int(result.seconds < 1e-4)}f} us", rate, result.peer]
+    time, rate = result.seconds * 1e6, result.operations / result.seconds / 1e9
+    return [f"{time:,.{int(time < 100)}f} us", f"{rate:.{int(rate < 10)}f}" if rate else "", result.peer]
 
 
 def _section(score: Score) -> str:
