@@ -6,7 +6,7 @@
 namespace kp::conv {
 
 #if KP_X86_64
-KP_TARGET_BEGIN("avx512bw,avx512f,avx2,fma,f16c")
+KP_TARGET_BEGIN("avx512vl,avx512bw,avx512f,avx2,fma,f16c")
 namespace {
 
 #include "simd/avx512.h"
@@ -34,6 +34,6 @@ KP_TARGET_END
 constexpr Micro kAvx512 = kMicro;
 #endif
 
-KP_CONV_KERNELS(KP_RUN_ON_X86_64, "avx512", "avx512bw", 70);
+KP_CONV_KERNELS(KP_RUN_ON_X86_64, "avx512", "avx512bw and avx512vl", 70);
 
 }  // namespace kp::conv
