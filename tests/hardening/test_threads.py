@@ -95,6 +95,7 @@ def test_exit_while_a_daemon_thread_is_in_a_call(call):
         time.sleep(0.1)
     """,
         PYTHONMALLOC="debug",
+        OPENBLAS_NUM_THREADS="1",  # ThreadSanitizer cannot see how its workers synchronise
     )
 
 
