@@ -1,15 +1,17 @@
 """A convolution's scratch memory, over the bytes of its input and result together. The goal is under 2."""
 
 import ctypes
+import re
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from pathlib import Path
 from typing import Any, ClassVar
 
 import numpy as np
 
 import kernelpick as kp
 
-# Channels, size, outputs, window and stride, from ResNet-18 and MobileNet v1.
+# Channels, size, outputs, window and stride, from ResNet-18 and MobileNet v1, and one with many edges.
 LAYERS = {
     "64x56": (64, 56, 64, 3, 1),
     "128x28": (128, 28, 128, 3, 1),
@@ -17,6 +19,7 @@ LAYERS = {
     "256x14 by 2": (256, 14, 512, 3, 2),
     "512x7": (512, 7, 512, 3, 1),
     "1024x7 pointwise": (1024, 7, 1024, 1, 1),
+    "60x64 wide": (60, 64, 16, 23, 1),
 }
 SCALES = {"x_scale": 1, "x_zero_point": 0, "w_scale": 1, "w_zero_point": 0, "y_scale": 1, "y_zero_point": 0}
 
@@ -28,6 +31,14 @@ class _Heap(ctypes.Structure):
         (name, ctypes.c_size_t)
         for name in "arena ordblks smblks hblks hblkhd usmblks fsmblks uordblks fordblks keepcost".split()  # noqa: SIM905
     )
+
+
+def _mapped() -> int:
+    """Large buffers bypass the heap. They are the mappings that ask for huge pages."""
+    mappings = re.findall(
+        r"^Size: +(\d+) kB$.*?^VmFlags:(.*?)$", Path("/proc/self/smaps").read_text(), re.M | re.S
+    )
+    return sum(int(size) * 1024 for size, flags in mappings if "hg" in flags.split())
 
 
 class Scratch:
@@ -53,7 +64,7 @@ class Scratch:
     def _in_use(self) -> int:
         assert self.mallinfo
         heap = self.mallinfo()
-        return int(heap.uordblks + heap.hblkhd)
+        return int(heap.uordblks + heap.hblkhd) + _mapped()
 
     def _kept_by_a_call(self) -> int:
         before = self._in_use()

@@ -9,8 +9,8 @@ namespace {
 // Rounding errors can all fall one way, and over many more float32 terms than this they pass 1e-4.
 constexpr Index kDeepestLayer = 1280;
 
-// These bound the table.
-constexpr Index kTallestBand = 192, kMostSegments = 64;
+// These bound the table, and the copies at the edges.
+constexpr Index kLowestBand = 24, kTallestBand = 192, kMostSegments = 64;
 
 // Whole segments, or part of one.
 struct Layer {
@@ -22,7 +22,8 @@ class Indirect {
  public:
   Indirect(const Convolution& convolution, const Filters& filters, const Epilogue& epilogue,
            const matmul::Micro& tiles)
-      : y_(convolution.y),
+      : of_(convolution),
+        y_(convolution.y),
         channels_(convolution.group_channels()),
         outputs_(convolution.group_outputs()),
         windows_(convolution, 0),
@@ -38,7 +39,10 @@ class Indirect {
   void run(int threads) const {
     // With several groups, threads share out whole ones.
     const Index unit = outputs_ == y_.channels ? tiles_.panel : outputs_;
-    const Index tallest = std::min(lines_in(host->l2_bytes, tiles_.rows), kTallestBand);
+    const Index edge_bytes = windows_.edge_elements(1, segments_) * sizeof(float);
+    const Index fitting = edge_bytes ? of_.rows_within_budget(edge_bytes, threads) : kTallestBand;
+    const Index tallest =
+        std::min({lines_in(host->l2_bytes, tiles_.rows), kTallestBand, std::max(fitting, kLowestBand)});
     Tasks({y_.pixels(), tiles_.rows, tallest}, {y_.channels, unit, y_.channels}, threads)
         .run(
             [&](Index top, Index rows, Index left, Index columns) { band(top, rows, left, left + columns); });
@@ -122,6 +126,7 @@ class Indirect {
     }
   }
 
+  const Convolution& of_;
   const Images y_;
   const Index channels_, outputs_;  // of a group
   const Windows<float> windows_;

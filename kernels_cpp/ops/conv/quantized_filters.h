@@ -44,7 +44,7 @@ class ByteFilters {
   ByteFilters(const Images& w, Index groups, bool winograd, void* memory = nullptr)
       : w_(w), groups_(groups), winograd_(winograd), data_(static_cast<char*>(memory)) {}
 
-  // Depthwise sums are made in float32, where those of up to 256 taps are exact.
+  // Most depthwise kernels add in float32, where sums of up to 256 taps are exact.
   bool depthwise() const { return is_depthwise(w_, groups_) && depth() <= 256; }
   Index depth() const { return w_.height * w_.width * w_.channels; }
 

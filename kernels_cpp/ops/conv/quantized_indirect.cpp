@@ -93,7 +93,8 @@ void start_indirect(const Convolution& convolution, const BytePiece& piece) {
 void run_indirect(const Convolution& convolution, const BytePiece& piece, int threads) {
   const Windows<uint8_t> windows(convolution, piece.requantizer.x_zero() ^ flip_of(convolution.x.dtype));
   const Index outputs = convolution.group_outputs();
-  const Index row_bytes = windows.segments() * sizeof(uint8_t*) + kBlockWidth * 4 + sizeof(RowTerms);
+  const Index row_bytes = windows.segments() * sizeof(uint8_t*) +
+                          windows.edge_elements(1, windows.segments()) + kBlockWidth * 4 + sizeof(RowTerms);
   const Convolution::Band band{row_bytes, 0, piece.tiles.indirect.rows, kLowestBand, kTallestBand};
   const Tasks tasks(convolution.bands_of(convolution.y.pixels(), band, threads),
                     {outputs, kBlockWidth, outputs}, threads);

@@ -12,10 +12,7 @@ class Windows {
  public:
   Windows(const Convolution& convolution, T blank, bool may_join = true)
       : of_(convolution),
-        joined_(may_join && of_.groups == 1 && of_.x.channels < kFewChannels &&
-                        of_.x.pixel_step == of_.x.channels && of_.across.dilation == 1
-                    ? of_.across.taps
-                    : 1),
+        joined_(may_join && joins(convolution) ? of_.across.taps : 1),
         blanks_(joined_ * of_.x.channels * sizeof(T)) {
     std::fill_n(blanks_.as<T>(), joined_ * of_.x.channels, blank);
   }
@@ -66,8 +63,13 @@ class Windows {
   }
 
  private:
-  // With fewer, fetching the pointers would take as long as multiplying.
-  static constexpr Index kFewChannels = 64 / sizeof(T);
+  // With under 16 channels, fetching the pointers would take as long as multiplying. Bytes gain up to 64,
+  // unless a wide window has many copies to make at the edges.
+  static bool joins(const Convolution& of) {
+    const Index few = of.across.taps <= 5 ? 64 / sizeof(T) : 16;
+    return of.groups == 1 && of.x.channels < few && of.x.pixel_step == of.x.channels &&
+           of.across.dilation == 1;
+  }
 
   // In vectors, which compilers do not find for themselves.
   static void fill_evenly(const T** to, Index count, const T* first, Index step) {
