@@ -4,6 +4,8 @@ import platform
 from collections.abc import Iterable, Sequence
 from importlib.metadata import version
 
+from threadpoolctl import threadpool_info
+
 from comparison.race import Result
 from comparison.scores import Score, name_of
 
@@ -43,10 +45,13 @@ def _section(score: Score) -> str:
 
 def page(scores: Sequence[Score], cpu: str, runs: int) -> str:
     peers = ", ".join(f"{name} {version(name)}" for name in ("numpy", "torch", "onnxruntime"))
+    blas = " and ".join(pool["architecture"] for pool in threadpool_info() if pool.get("architecture"))
     head = (
         "# Speed beside the peers\n\n"
         f"`tools/compare --publish` wrote this page on {cpu},\n"
-        f"with Python {platform.python_version()}, {peers}.\n"
+        f"with Python {platform.python_version()}, {peers}"
+        + (f", and the BLAS kernels for {blas}" if blas else "")
+        + ".\n"
         f"A ratio is the fastest peer's time over ours, and the median of {runs} runs.\n"
         "Products are M x K x N. [The method, and what limits each](performance.md)."
     )
