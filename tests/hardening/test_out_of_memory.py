@@ -9,7 +9,7 @@ from support import WITH_TOOLS, run_python
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs RLIMIT_AS and /proc")
 
 PRELUDE = """
-import contextlib, os, resource
+import contextlib, ctypes, os, resource
 from soaking.calls import CALLS, floats
 kp.configure(threads=1, mode="efficient")
 
@@ -30,6 +30,9 @@ def attempt(work, kilobytes=0):
             return work()
     except MemoryError as error:
         return str(error)
+
+malloc = ctypes.CDLL(None).malloc
+malloc.restype = ctypes.c_void_p
 
 def threads():
     return os.stat("/proc/self/task").st_nlink - 2
@@ -107,6 +110,9 @@ def test_every_op_under_ever_wider_limits():
     check("""
         from concurrent.futures import ThreadPoolExecutor
         def sweep(work, want):
+            with spare(0):  # the heap's free blocks would serve a small call under any limit
+                while malloc(16 << 10):
+                    pass
             failures = 0
             while isinstance(got := attempt(work, 32 * failures), str):
                 failures += 1
@@ -115,20 +121,18 @@ def test_every_op_under_ever_wider_limits():
 
         kp.configure(threads=2)
         for name, make in CALLS.items():
-            call, failures = make(128, 256, 512), 0
+            call = make(128, 256, 512)
             for work in call.plain(), lambda: call.prepacked()():
                 want = work()
                 with ThreadPoolExecutor(1) as new:  # a new thread has no scratch memory yet
-                    failures += new.submit(sweep, work, want).result()
-            assert failures, name
+                    assert new.submit(sweep, work, want).result(), name
     """)
 
 
 def test_a_threads_first_error_comes_when_nothing_is_left():
     check("""
-        import ctypes, threading
-        malloc, out, seen = ctypes.CDLL(None).malloc, np.empty_like(a), [None]
-        malloc.restype = ctypes.c_void_p
+        import threading
+        seen = [None]
         def work():
             kp.matmul(a, a)
             with spare(0):
