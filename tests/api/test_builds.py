@@ -1,4 +1,4 @@
-"""What this build holds. CI also runs this on a minimal build."""
+"""What this build holds. `.ci/run --full` also runs this on a minimal build."""
 
 import pytest
 from support import MINIMAL, normal

@@ -44,6 +44,7 @@ def _root() -> Path:
 
 def _wheels() -> Path:
     wanted = [*toolchain.pyproject()["project"]["dependencies"], "hypothesis", "pytest"]
+    wanted.append("ml_dtypes<0.6")  # later versions take over 10 s to import under QEMU
 
     def fill(folder: Path) -> None:
         pip = [str(toolchain.build_python()), "-m", "pip", "install", "--quiet", "--no-compile"]

@@ -15,6 +15,10 @@ _CPP, _HARNESS = PROJECT / "kernels_cpp", PROJECT / "tests/wasm"
 _FLAGS = ["-std=c++20", "-g0", "-ffp-contract=off", "-fno-sanitize=undefined", "-DNDEBUG"]
 _FLAGS += ["-Wall", "-Wextra", "-Wno-missing-field-initializers", f"-I{_CPP}", f"-I{_CPP / 'include'}"]
 
+# Parsing these takes most of a file's time. The build for AArch64 has the same C++ library and precompiles
+# nothing, so a missing #include shows there.
+_PRECOMPILED = ["algorithm", "atomic", "cmath", "functional", "stdexcept", "string", "vector"]
+
 _WASM_PROBE = "wasm32 simd128"
 _WASM_KERNELS = {
     f"{op}.{name}"
@@ -26,6 +30,10 @@ _WASM_KERNELS = {
 def _compile(name: str, sources: list[Path], flags: list[str], folder: Path) -> list[Path]:
     command = [str(toolchain.compiler(_TARGETS[name])), *_FLAGS, *flags]
     command += shlex.split(os.environ.get("CXXFLAGS", ""))
+    header, precompiled = folder / "standard.h", folder / "standard.pch"
+    header.write_text("".join(f"#include <{each}>\n" for each in _PRECOMPILED))
+    run([*command, "-x", "c++-header", "-c", header, "-o", precompiled], f"precompile headers for {name}")
+    command += ["-include-pch", str(precompiled)]
 
     def compile_one(source: Path) -> Path:
         relative = source.relative_to(PROJECT)

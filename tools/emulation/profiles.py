@@ -76,12 +76,10 @@ PROFILES = {profile.name: profile for profile in [
 ]}
 # fmt: on
 
-# What `tools/emulate all` runs, the slowest first: each profile, and each SME family at three lengths.
+# What `tools/emulate all` runs, the slowest first: each profile, and three streaming lengths among them.
 RUNS: list[tuple[str, int | None]] = [
-    ("sme2-nosve", 512),
     ("sme2", 2048),
-    ("sme2", 128),
-    ("sme1", 2048),
+    ("sme2-nosve", 512),
     ("sme1", 128),
     *((name, None) for name, profile in PROFILES.items() if not profile.has_sme),
 ]

@@ -5,7 +5,6 @@
 
 #include "ops/quantize/rounding.h"
 
-#include <cfloat>
 #include <cmath>
 #include <limits>
 
@@ -114,7 +113,8 @@ Rounded round_block(float* values, Index size, int bits, bool symmetric, uint8_t
   for (Index at = 0; at < size; at += kLanes) Simd::store(values + at, Simd::load(values + at) / unit);
 
   const Block block{values, size, static_cast<float>(-zero), static_cast<float>(top - zero)};
-  const bool searches = std::abs(plain) >= FLT_MIN && std::abs(plain) * top < FLT_MAX / 4;
+  using Limits = std::numeric_limits<float>;
+  const bool searches = std::abs(plain) >= Limits::min() && std::abs(plain) * top < Limits::max() / 4;
   const float scale = searches ? best_scale(block) : 1;
   (bits == 2 ? store_fields<2> : bits == 4 ? store_fields<4> : store_fields<8>)(block, scale, zero, to);
   return {plain * scale, zero};

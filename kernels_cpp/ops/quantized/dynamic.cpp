@@ -1,6 +1,5 @@
 // The driver of dynamic_quantize_matmul.
 
-#include <cfloat>
 #include <cmath>
 #include <limits>
 
@@ -32,7 +31,7 @@ Range join(const Range& a, const Range& b) {
 // NaN or infinity makes the scale NaN. A range so small that its scale underflows counts as zeros.
 RowTerms terms_for(const Range& range) {
   const float quotient = (range.high - range.low) / 255;
-  if (!(quotient <= FLT_MAX)) return {std::numeric_limits<float>::quiet_NaN()};
+  if (!(quotient <= std::numeric_limits<float>::max())) return {std::numeric_limits<float>::quiet_NaN()};
   const float scale = quotient == 0 ? 1 : quotient;
   return {scale, static_cast<int32_t>(std::nearbyint(std::clamp(-range.low / scale, 0.f, 255.f))) - 128};
 }
