@@ -38,6 +38,7 @@ def copy(define):
     return define(check, facts=["size"], reference=lambda x: x.astype(float), cases=cases)
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize("op", BUILT_IN, ids=lambda op: op.name)
 def test_every_built_in_kernel(op):
     report = kp.verify(op)
