@@ -13,6 +13,7 @@ import kernelpick as kp
 
 op = kp.dynamic_quantize_matmul
 every_kernel = pytest.mark.parametrize("kernel", DYNAMIC_KERNELS)
+every_sifting_kernel = pytest.mark.parametrize("kernel", sorted({"avx2", "avx512bw"} & {*DYNAMIC_KERNELS}))
 
 
 def any_bytes(*shape, dtype=np.int8):
@@ -98,22 +99,22 @@ def test_rows_of_any_spread_are_exact(kernel, kinds, even_row, k, n, threads):
             )
 
 
-@pytest.mark.skipif("avx2" not in DYNAMIC_KERNELS, reason="only AVX2 sifts")
+@every_sifting_kernel
 @pytest.mark.parametrize(("kind", "sifted"), [("bell", True), ("near the top", True), ("even", False)])
-def test_only_widely_spread_rows_take_the_slower_tiles(kind, sifted, caplog):
+def test_only_widely_spread_rows_take_the_slower_tiles(kernel, kind, sifted, caplog):
     a = whole_row(kind, 2048, np.random.default_rng(0)).astype(F32)
     with caplog.at_level("DEBUG", "kernelpick"):
-        op(a, any_bytes(2048, 128), 1, kernel="avx2")
+        op(a, any_bytes(2048, 128), 1, kernel=kernel)
     assert ("too widely spread" not in caplog.text) == sifted
 
 
-@pytest.mark.skipif("avx2" not in DYNAMIC_KERNELS, reason="only AVX2 sifts")
+@every_sifting_kernel
 @pytest.mark.parametrize("threads", [1, 2])
-def test_a_late_widely_spread_row_spares_the_finished_ones(threads, caplog):
+def test_a_late_widely_spread_row_spares_the_finished_ones(kernel, threads, caplog):
     random, b = np.random.default_rng(0), any_bytes(1024, 128)
     a = np.array([whole_row(kind, 1024, random) for kind in ["bell"] * 700 + ["even"]], F32)
     with caplog.at_level("DEBUG", "kernelpick"), kp.options(threads=threads, mode="efficient"):
-        result = op.prepack("avx2", b=b, scale=1)(a, out=np.full((701, 128), np.nan, F32))
+        result = op.prepack(kernel, b=b, scale=1)(a, out=np.full((701, 128), np.nan, F32))
     np.testing.assert_array_equal(result, (a.astype(float) @ b).astype(F32))
     assert re.search("going on from [1-9]", caplog.text)
 

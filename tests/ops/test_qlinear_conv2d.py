@@ -47,6 +47,15 @@ def test_any_call_on_every_kernel(layer, order, x_type, w_type, symmetric, activ
     assert_exact_everywhere(ORDERS[order](x), constants | geometry | {"activation": activation})
 
 
+@pytest.mark.parametrize("symmetric", [True, False])
+@pytest.mark.parametrize("reduced", [True, False])
+def test_the_kernels_that_vnni_displaces(symmetric, reduced):
+    x, constants = random_qlinear((2, 37, 9, 11), (81, 37, 3, 3), symmetric=symmetric)
+    constants["w"] >>= reduced
+    with kp.options(disable=["avx512_vnni", "avx_vnni"]):
+        assert_exact_everywhere(channels_last(x), constants | {"padding": (1, 1, 1, 1)})
+
+
 @pytest.mark.parametrize("x_type", [np.uint8, np.int8])
 @pytest.mark.parametrize("symmetric", [True, False])
 class TestEitherSignOfTheInput:

@@ -52,6 +52,23 @@ def test_explain_answers_for_another_machine(cpu, chosen):
     assert kp.matmul.prepack(b=A).explain(A, cpu=cpu).chosen == chosen
 
 
+@pytest.mark.parametrize(
+    ("features", "product", "convolution"),
+    [
+        ("", "avx2", "avx2_winograd2"),
+        ("avx512f avx512cd", "avx2", "avx2_winograd2"),  # Knights Landing
+        ("avx512f avx512bw avx512vl", "avx512bw", "avx512_winograd2"),
+        ("avx512f avx512bw avx512vl avx512_vnni", "avx512_vnni", "avx512_indirect"),
+    ],
+)
+def test_integer_ops_take_the_widest_multiplier(features, product, convolution):
+    cpu, a = x86(f"{AVX} avx2 {features}"), np.ones((64, 64), np.float32)
+    assert kp.dynamic_quantize_matmul.explain(a, a.astype(np.int8), 1, cpu=cpu).chosen == product
+    assert kp.matmul_nbits.explain(a, **kp.quantize(a), compute="int8", cpu=cpu).chosen == product
+    x, w = np.ones((1, 16, 32, 32), np.uint8), np.ones((16, 16, 3, 3), np.int8)
+    assert kp.qlinear_conv2d.explain(x, 1.0, 0, w, 1.0, 0, 1.0, 0, cpu=cpu).chosen == convolution
+
+
 def test_knights_landing_gets_no_kernel_that_needs_avx512bw(register):
     register(kp.matmul, lambda a, b: a @ b, needs="avx512f and avx512bw")
     explanation = kp.matmul.explain(A, A, cpu=x86(f"{AVX} avx2 avx512f avx512cd"))

@@ -28,6 +28,8 @@ struct PackedNarrowing {
 
 constexpr Micro kMicro = kMicroOver<matmul::kAvx512, PackedNarrowing>;
 
+#include "ops/conv/x86_integer_transforms.h"
+
 }  // namespace
 KP_TARGET_END
 
@@ -35,5 +37,6 @@ constexpr Micro kAvx512 = kMicro;
 #endif
 
 KP_CONV_KERNELS(KP_RUN_ON_X86_64, "avx512", "avx512bw and avx512vl", 70);
+KP_BYTE_WINOGRAD_KERNEL("avx512", "avx512bw", "avx512bw and avx512vl", 74);
 
 }  // namespace kp::conv

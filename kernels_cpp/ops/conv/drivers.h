@@ -69,3 +69,12 @@ constexpr char kPreferWinograd2[] = "outputs >= 16 and (pixels >= 100 or prepack
                     .priority = rank);                                                                      \
   KP_QLINEAR_KERNEL(run_on(convolve_bytes<kMicro>), "", kByteTapsLayout, .name = prefix "_depthwise",       \
                     .needs = features, .when = "depthwise", .priority = rank + 1)
+
+// From kMicro and kIntegerTransforms, on the tiles of `product`. VNNI multiplies bytes twice as fast as
+// halves, which leaves nothing to gain.
+#define KP_BYTE_WINOGRAD_KERNEL(prefix, product, features, rank)                                            \
+  KP_QLINEAR_KERNEL(KP_RUN_ON_X86_64(convolve_bytes<kMicro, &kIntegerTransforms>),                          \
+                    "dynamic_quantize_matmul." product " tiles", kByteWinogradLayout,                       \
+                    .name = prefix "_winograd2", .needs = features " and not avx_vnni and not avx512_vnni", \
+                    .when = kWhenWinograd, .prefer = "pixels >= 300 or prepacked and pixels >= 16",         \
+                    .priority = rank)

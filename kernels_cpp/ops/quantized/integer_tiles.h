@@ -7,10 +7,14 @@ KP_INLINE void add_products(Bits (&sums)[Vectors], const Bits (&weights)[Vectors
   if constexpr (requires { &Dot::accumulate; }) {
     KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) Dot::accumulate(sums[v], weights[v], values);
   } else {
-    KP_UNROLLED_FOR (int v = 0; v < Vectors; v += 2) {
+    KP_UNROLLED_FOR (int v = 0; v + 1 < Vectors; v += 2) {
       const Bits first = Dot::product(weights[v], values), second = Dot::product(weights[v + 1], values);
       sums[v] = starts ? first : Dot::add(sums[v], first);
       sums[v + 1] = starts ? second : Dot::add(sums[v + 1], second);
+    }
+    if constexpr (constexpr int v = Vectors - 1; v % 2 == 0) {
+      const Bits last = Dot::product(weights[v], values);
+      sums[v] = starts ? last : Dot::add(sums[v], last);
     }
   }
 }

@@ -1,5 +1,5 @@
-// dynamic_quantize_matmul on VPMADDUBSW, exactly, for any weights. Included inside AVX2's target region,
-// after integer_tiles.h.
+// dynamic_quantize_matmul on VPMADDUBSW, exactly, for any weights. Included inside a target region,
+// after x86_dots.h.
 //
 // Products of weights up to 255 add up in 16 bits if the positive activations among them come to at most 127,
 // and the negative ones too. Most of a row lies near its mean, so around that, four activations nearly always
@@ -53,7 +53,8 @@ class Sieve {
     const Index vectors = divide_up(steps, 2);
     for (Index v = 0; v < vectors; ++v) {
       const bool whole = 2 * v + 1 < steps;
-      __m256i values = __m256i(load_bits(bytes + 2 * v * kStep)) ^ _mm256_set1_epi8(-128);
+      __m256i values =
+          _mm256_loadu_si256(reinterpret_cast<const __m256i*>(bytes) + v) ^ _mm256_set1_epi8(-128);
       if (!whole) values = _mm256_blend_epi32(values, middle, 0xF0);
       above[v] = {_mm256_subs_epu8(values, middle)}, below[v] = {_mm256_subs_epu8(middle, values)};
       const __m256i fitting = _mm256_sub_epi8(above[v].take<4>(), below[v].take<4>());
@@ -68,9 +69,9 @@ class Sieve {
       __m256i left = _mm256_setzero_si256();
       for (Index v = 0; v < vectors; ++v) {
         const __m256i values = _mm256_sub_epi8(above[v].take<2>(), below[v].take<2>());
-        store_bits(lines + v * kLanes, Bits(values));
+        std::memcpy(lines + v * kLines, &values, sizeof values);
         const int empty = _mm256_movemask_ps(__m256(_mm256_cmpeq_epi32(values, _mm256_setzero_si256())));
-        needed |= uint64_t(empty ^ 0xFF) << v * kLanes;
+        needed |= uint64_t(empty ^ 0xFF) << v * kLines;
         left |= above[v].left | below[v].left;
       }
       for (; needed; needed &= needed - 1) {
@@ -86,6 +87,8 @@ class Sieve {
   KP_INLINE void close() { list_->offset = static_cast<uint32_t>(next_ - list_ - 1); }
 
  private:
+  static constexpr int kLines = sizeof(__m256i) / 4;
+
   char* const fitting_;
   const Index step_;
   Leftover *const list_, *next_, *const end_;
@@ -113,12 +116,8 @@ void quantize_and_sift(const Row& row, Path path, RowTerms& terms) {
   sieve.close();
 }
 
-constexpr Halfwords kOnes = Halfwords{} + 1;
-
-// `Narrow` multiplies bytes into halves.
-template <class Narrow>
-struct SiftedTile : DynamicTile<Narrow> {
-  // Two lines of one row by two vectors. The tile needs all 16 registers, and gcc would spill some.
+struct SiftedTile : DynamicTile<SmallBytes> {
+  // Two lines of one row by two vectors. The tile needs all the registers, and gcc would spill some.
   KP_INLINE static void add_two_lines(Bits* sums, const Bits (&weights)[2][2], const uint32_t* a) {
     Bits left, right, upper, lower;
     asm volatile(
@@ -134,10 +133,17 @@ struct SiftedTile : DynamicTile<Narrow> {
         "vpmaddwd %[ones], %[right], %[right]\n\t"
         "vpaddd %[left], %[s0], %[s0]\n\t"
         "vpaddd %[right], %[s1], %[s1]"
-        : [s0] "+x"(sums[0]), [s1] "+x"(sums[1]), [left] "=&x"(left), [right] "=&x"(right),
-          [upper] "=&x"(upper), [lower] "=&x"(lower)
-        : [w00] "x"(weights[0][0]), [w01] "x"(weights[0][1]), [w10] "x"(weights[1][0]),
-          [w11] "x"(weights[1][1]), [a0] "m"(a[0]), [a1] "m"(a[1]), [ones] "m"(kOnes));
+        : [s0] "+v"(sums[0]), [s1] "+v"(sums[1]), [left] "=&v"(left), [right] "=&v"(right),
+          [upper] "=&v"(upper), [lower] "=&v"(lower)
+        : [w00] "v"(weights[0][0]), [w01] "v"(weights[0][1]), [w10] "v"(weights[1][0]),
+          [w11] "v"(weights[1][1]), [a0] "m"(a[0]), [a1] "m"(a[1]), [ones] "m"(kOnes));
+  }
+
+  // The same for one vector.
+  KP_INLINE static void add_two_lines(Bits& sum, const Bits (&weights)[2], const uint32_t* a) {
+    const Bits upper = SmallBytes::product(weights[0], broadcast_bits(a));
+    const Bits lower = SmallBytes::product(weights[1], broadcast_bits(a + 1));
+    sum = Simd::in_order(sum + SmallBytes::total(SmallBytes::add(upper, lower)));
   }
 
   // With a loop over the vectors inside it, gcc would unroll the one over the list 32 times.
@@ -148,7 +154,7 @@ struct SiftedTile : DynamicTile<Narrow> {
     for (const Leftover *next = list + 1, *end = next + list->offset; next != end; ++next) {
       const Bits values = broadcast_bits(&next->values);
       ((row[kVector] +=
-        Narrow::total(Narrow::product(load_bits(words.vector(kVector) + next->offset), values))),
+        SmallBytes::total(SmallBytes::product(load_bits(words.vector(kVector) + next->offset), values))),
        ...);
     }
     ((sums[kVector] = row[kVector]), ...);
@@ -163,7 +169,7 @@ struct SiftedTile : DynamicTile<Narrow> {
       add_leftovers(sums + r * kVectors, words, reinterpret_cast<const Leftover*>(lists),
                     std::make_integer_sequence<int, kVectors>());
     }
-    DynamicTile<Narrow>::template store<kVectors>(block, place, sums, rows);
+    store<kVectors>(block, place, sums, rows);
   }
 
   // The depth is not zero.
@@ -178,12 +184,19 @@ struct SiftedTile : DynamicTile<Narrow> {
     do {
       reader.at_step();
       KP_UNROLLED_FOR (int line = 0; line < kStep / 4; line += 2) {
-        KP_UNROLLED_FOR (int v = 0; v < kVectors; v += 2) {
-          Bits weights[2][2];
+        KP_UNROLLED_FOR (int v = 0; v < kVectors; v += kPerPanel) {
           KP_UNROLLED_FOR (int i = 0; i < 2; ++i) reader.at_line(words.vector(v, line + i));
+        }
+        KP_UNROLLED_FOR (int v = 0; v + 1 < kVectors; v += 2) {
+          Bits weights[2][2];
           KP_FOR_TILE (i, 2, j, 2) weights[i][j] = Simd::in_order(load_bits(words.vector(v + j, line + i)));
           KP_UNROLLED_FOR (int r = 0; r < Rows; ++r)
             add_two_lines(&sums[r][v], weights, reinterpret_cast<const uint32_t*>(a + r * kStep) + line);
+        }
+        if constexpr (constexpr int v = kVectors - 1; v % 2 == 0) {
+          const Bits weights[] = {load_bits(words.vector(v, line)), load_bits(words.vector(v, line + 1))};
+          KP_UNROLLED_FOR (int r = 0; r < Rows; ++r)
+            add_two_lines(sums[r][v], weights, reinterpret_cast<const uint32_t*>(a + r * kStep) + line);
         }
       }
       keep_in_register(a += Rows * kStep);
@@ -194,3 +207,11 @@ struct SiftedTile : DynamicTile<Narrow> {
     finish<Panels>(block, place, a, spilled, Rows);
   }
 };
+
+template <const matmul::Micro& kFloats, TileSizes kSizes>
+constexpr DynamicMicro kSiftedMicro{{.element_bytes = 2,
+                                     .few = kStreamingTiles<SiftedTile, 8, kSizes.sums>,
+                                     .many = kSweepingTiles<SiftedTile, 8, kSizes.rows, kSizes.panels>},
+                                    kFloats,
+                                    range_with_zero,
+                                    quantize_and_sift};
