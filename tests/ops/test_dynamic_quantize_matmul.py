@@ -109,6 +109,14 @@ def test_only_widely_spread_rows_take_the_slower_tiles(kernel, kind, sifted, cap
 
 
 @every_sifting_kernel
+@pytest.mark.parametrize("k", [4096, 15888])
+def test_deep_normal_rows_are_sifted_to_their_end(kernel, k, caplog):
+    with caplog.at_level("DEBUG", "kernelpick"):
+        op.prepack(kernel, b=any_bytes(k, 128), scale=1)(normal(128, k))
+    assert "too widely spread" not in caplog.text
+
+
+@every_sifting_kernel
 @pytest.mark.parametrize("threads", [1, 2])
 def test_a_late_widely_spread_row_spares_the_finished_ones(kernel, threads, caplog):
     random, b = np.random.default_rng(0), any_bytes(1024, 128)

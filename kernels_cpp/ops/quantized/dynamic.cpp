@@ -79,12 +79,13 @@ class DynamicJob final : public Job {
         shared_(per_row_ ? RowTerms{} : terms_for(range_of_all())) {}
 
  private:
-  static Sizes sizes_of(const DynamicWeights& weights, const Activations& a, const Method& method,
+  static Sizes sizes_of(const DynamicWeights& weights, const Activations& a, const DynamicMicro& micro,
                         Path path) {
-    const Tiles& tiles = method.tiles(path);
+    const Tiles& tiles = micro.tiles(path);
     const bool streams = path == Path::kRows;
     Index chunk = streams && a.rows() <= tiles.rows ? kStreamedColumns : tiles.columns;
-    Index deepest = streams ? kDeepestIn32Bits : kSweptBytes / tiles.columns / method.element_bytes;
+    Index deepest = streams ? kDeepestIn32Bits : kSweptBytes / tiles.columns / micro.element_bytes;
+    if (!streams && micro.layer) deepest = micro.layer;
     if (!weights.prepacked()) {
       chunk = weights.by_rows() ? kPackedColumns : tiles.columns;
       deepest = std::min(deepest, kPackedBytes / chunk);

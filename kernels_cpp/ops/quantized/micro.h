@@ -147,6 +147,8 @@ struct DynamicMicro : Method {
 
   // Where it is faster, both paths for activations that mostly lie near their row's mean.
   const DynamicMicro* sifted = nullptr;
+
+  Index layer = 0;  // the most levels at a time on the blocked path; 0 leaves that to the caches
 };
 
 }  // namespace kp::quantized

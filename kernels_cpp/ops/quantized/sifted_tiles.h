@@ -4,7 +4,7 @@
 // Products of weights up to 255 add up in 16 bits if the positive activations among them come to at most 127,
 // and the negative ones too. Most of a row lies near its mean, so around that, four activations nearly always
 // do. What does not fit is sifted out into a short list, which the tile adds afterwards. That takes three
-// multiplications for 64 products, where widening takes four.
+// multiplications for two vectors of bytes, where widening takes four.
 //
 // A row has two bytes for each level. A group's first half has the bytes that fit, as in micro.h, and its
 // second has each row's list.
@@ -208,10 +208,15 @@ struct SiftedTile : DynamicTile<SmallBytes> {
   }
 };
 
+// Each layer of a row has its own list, and a short one overflows by chance.
 template <const matmul::Micro& kFloats, TileSizes kSizes>
-constexpr DynamicMicro kSiftedMicro{{.element_bytes = 2,
-                                     .few = kStreamingTiles<SiftedTile, 8, kSizes.sums>,
-                                     .many = kSweepingTiles<SiftedTile, 8, kSizes.rows, kSizes.panels>},
-                                    kFloats,
-                                    range_with_zero,
-                                    quantize_and_sift};
+constexpr DynamicMicro kSiftedMicro = [] {
+  DynamicMicro micro{{.element_bytes = 2,
+                      .few = kStreamingTiles<SiftedTile, 8, kSizes.sums>,
+                      .many = kSweepingTiles<SiftedTile, 8, kSizes.rows, kSizes.panels>},
+                     kFloats,
+                     range_with_zero,
+                     quantize_and_sift};
+  micro.layer = 2048;
+  return micro;
+}();
