@@ -20,26 +20,12 @@ KP_INLINE Bits subtract_down_to_zero(Bits a, Bits b) {
   return Bits(_mm256_subs_epu8(__m256i(a), __m256i(b)));
 }
 
-#include "ops/quantized/x86_dots.h"
+#include "ops/quantized/x86_methods.h"
 
-#include "ops/quantized/sifted_tiles.h"
-
-constexpr TileSizes kSizes{.sums = 8, .rows = 4, .panels = 1};
-constexpr DynamicMicro kSevenBits = kSevenBitMicro<matmul::kAvx2, kSizes>;
-constexpr DynamicMicro kSifted = kSiftedMicro<matmul::kAvx2, kSizes>;
-
-constexpr TileSizes kNbitsSizes{.sums = 8, .rows = 6, .panels = 1};
-constexpr NbitsMicro kInt8s{matmul::kAvx2,
-                            {kInt8Method<SmallBytes, 2, kNbitsSizes>, kInt8Method<SmallBytes, 4, kNbitsSizes>,
-                             kInt8Method<Halves, 8, kNbitsSizes>}};
+constexpr NbitsMicro kInt8s = kInt8MicroWithoutVnni<matmul::kAvx2, {.sums = 8, .rows = 6, .panels = 1}>;
 constexpr NbitsMicro kFloats = kFloatMicro<matmul::kAvx2, 4>;
-constexpr DynamicMicro kDynamic = [] {
-  DynamicMicro micro = kDynamicMicro<matmul::kAvx2, Halves, kSizes, PairedTile<Halves>>;
-  micro.halves = kSweepingTiles<DynamicTile<Halves>, 16, 5, 1>;
-  micro.seven_bits = &kSevenBits;
-  micro.sifted = &kSifted;
-  return micro;
-}();
+constexpr DynamicMicro kDynamic = kDynamicMicroWithoutVnni<matmul::kAvx2, {.sums = 8, .rows = 4, .panels = 1},
+                                                           {.rows = 5, .panels = 1}, PairedTile<Halves>>;
 
 }  // namespace
 KP_TARGET_END

@@ -19,27 +19,13 @@ KP_INLINE Bits subtract_down_to_zero(Bits a, Bits b) {
   return Bits(_mm512_subs_epu8(__m512i(a), __m512i(b)));
 }
 
-#include "ops/quantized/x86_dots.h"
+#include "ops/quantized/x86_methods.h"
 
-#include "ops/quantized/sifted_tiles.h"
-
-constexpr TileSizes kSizes{.sums = 16, .rows = 6, .panels = 4};
-constexpr DynamicMicro kSevenBits = kSevenBitMicro<matmul::kAvx512, kSizes>;
-constexpr DynamicMicro kSifted = kSiftedMicro<matmul::kAvx512, kSizes>;
-
-constexpr TileSizes kNbitsSizes{.sums = 12, .rows = 6, .panels = 2};
-constexpr NbitsMicro kInt8s{matmul::kAvx512,
-                            {kInt8Method<SmallBytes, 2, kNbitsSizes>, kInt8Method<SmallBytes, 4, kNbitsSizes>,
-                             kInt8Method<Halves, 8, kNbitsSizes>}};
+constexpr NbitsMicro kInt8s = kInt8MicroWithoutVnni<matmul::kAvx512, {.sums = 12, .rows = 6, .panels = 2}>;
 
 // Only two ports take 512-bit instructions, so paired_tiles.h has no spare one to move work to.
-constexpr DynamicMicro kDynamic = [] {
-  DynamicMicro micro = kDynamicMicro<matmul::kAvx512, Halves, kSizes>;
-  micro.halves = kSweepingTiles<DynamicTile<Halves>, 16, 8, 2>;
-  micro.seven_bits = &kSevenBits;
-  micro.sifted = &kSifted;
-  return micro;
-}();
+constexpr DynamicMicro kDynamic =
+    kDynamicMicroWithoutVnni<matmul::kAvx512, {.sums = 16, .rows = 6, .panels = 4}, {.rows = 8, .panels = 2}>;
 
 }  // namespace
 KP_TARGET_END

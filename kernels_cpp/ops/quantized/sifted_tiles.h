@@ -207,16 +207,3 @@ struct SiftedTile : DynamicTile<SmallBytes> {
     finish<Panels>(block, place, a, spilled, Rows);
   }
 };
-
-// Each layer of a row has its own list, and a short one overflows by chance.
-template <const matmul::Micro& kFloats, TileSizes kSizes>
-constexpr DynamicMicro kSiftedMicro = [] {
-  DynamicMicro micro{{.element_bytes = 2,
-                      .few = kStreamingTiles<SiftedTile, 8, kSizes.sums>,
-                      .many = kSweepingTiles<SiftedTile, 8, kSizes.rows, kSizes.panels>},
-                     kFloats,
-                     range_with_zero,
-                     quantize_and_sift};
-  micro.layer = 2048;
-  return micro;
-}();

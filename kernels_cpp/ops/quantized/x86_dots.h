@@ -1,6 +1,4 @@
-// Exact integer products on x86 without VNNI. Included inside a target region, after methods.h and these
-// functions of two Bits: multiply_bytes (VPMADDUBSW), multiply_halves (VPMADDWD) and subtract_down_to_zero
-// (VPSUBUSB).
+// Exact integer products on x86 without VNNI. Included inside a target region: see x86_methods.h.
 
 constexpr Halfwords kOnes = Halfwords{} + 1;
 
@@ -52,11 +50,3 @@ struct SevenBitTile : DynamicTile<SevenBits> {
     return {static_cast<const uint32_t*>(block.workspace), words};
   }
 };
-
-template <const matmul::Micro& kFloats, TileSizes kSizes>
-constexpr DynamicMicro kSevenBitMicro{
-    {.element_bytes = 1, .many = kSweepingTiles<SevenBitTile, 8, kSizes.rows, kSizes.panels>},
-    kFloats,
-    range_with_zero,
-    quantize_row<int8_t, false>,
-    arrange_row<int8_t, false>};
