@@ -17,7 +17,7 @@ from numpy.typing import NDArray
 
 Call = dict[str, Any]
 
-_INPUTS = ("a", "x", "router_logits", "skip")
+_INPUTS = ("a", "q", "x", "router_logits", "skip")
 
 
 def split(call: Call) -> tuple[Call, Call]:

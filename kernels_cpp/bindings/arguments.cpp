@@ -15,6 +15,7 @@ Role role_named(const std::string& name) {
   if (name == "number") return Role::kNumber;
   if (name == "real") return Role::kReal;
   if (name == "zero point") return Role::kZeroPoint;
+  if (name == "indices") return Role::kIndices;
   raise(PyExc_ValueError, "no role is named '%s'", name.c_str());
 }
 

@@ -9,7 +9,7 @@
 namespace kp::bindings {
 
 // See registry.ops.parameters.Role.
-enum class Role { kAny, kArray, kUpdated, kNumber, kReal, kZeroPoint };
+enum class Role { kAny, kArray, kUpdated, kNumber, kReal, kZeroPoint, kIndices };
 
 struct Parameter {
   py::object name;      // interned

@@ -35,6 +35,20 @@ bool lies_as(PyArrayObject* array, const kp_value& like, bool in_c_order) {
   return PyArray_ISBEHAVED(array);
 }
 
+// Whether its elements surely lie apart, as in any slice or transposition of a contiguous array.
+bool is_spread_out(PyArrayObject* array) {
+  const npy_intp *const shape = PyArray_DIMS(array), *const strides = PyArray_STRIDES(array);
+  for (int axis = 0; axis < PyArray_NDIM(array); ++axis) {
+    npy_intp inner_bytes = PyArray_ITEMSIZE(array);
+    for (int other = 0; other < PyArray_NDIM(array); ++other) {
+      if (other != axis && std::abs(strides[other]) <= std::abs(strides[axis]))
+        inner_bytes += (shape[other] - 1) * std::abs(strides[other]);
+    }
+    if (shape[axis] > 1 && std::abs(strides[axis]) < inner_bytes) return false;
+  }
+  return true;
+}
+
 void describe_argument(PyObject* object, kp_value& value, const char* name) try {
   describe(object, value);
 } catch (const py::error_already_set& error) {
@@ -155,7 +169,12 @@ class Call {
     if (in_c_order != plan_.results[index].in_c_order) frame.put_result_in_c_order(index);
     kp_value& result = frame.result(index);
     PyObject* const out = outs_[index];
+    const Index* const planned_strides = result.strides;
     bool is_direct = out && lies_as(as_array(out), result, in_c_order);
+    if (out && !is_direct && plan_.results[index].any_strides && kernel.declaration.built_in) {
+      is_direct = PyArray_ISBEHAVED(as_array(out)) && is_spread_out(as_array(out));
+      result.strides = reinterpret_cast<const Index*>(PyArray_STRIDES(as_array(out)));
+    }
     if (is_direct) {
       result.data = PyArray_DATA(as_array(out));
       const exec::Extent extent = extent_of(out);
@@ -167,6 +186,7 @@ class Call {
                      exec::is_same_array(frame.argument(open.slot), result);
       }
     }
+    if (!is_direct) result.strides = planned_strides;
     made_.set(index, is_direct ? borrow(out) : allocate(result, plan_.results[index].dtype, in_c_order));
     result.data = PyArray_DATA(as_array(made_[index]));
     is_in_order_ = kernel.declaration.built_in;

@@ -24,6 +24,12 @@ bool add_to_key(Key& key, const Parameter& parameter, PyObject* value) {
       return key.add_array(as_array(value), parameter.free_axes(as_array(value)));
     return (parameter.role == Role::kAny || value == fallback) && key.add(value);
   }
+  if (parameter.role == Role::kIndices) {
+    if (PyLong_CheckExact(value))
+      return key.add_data(&PyLong_Type, equals_default(value, fallback), /*is_zero=*/false), true;
+    if (!PyArray_CheckExact(value)) return value == fallback && key.add(value);
+    return PyArray_NDIM(as_array(value)) && PyArray_ISINTEGER(as_array(value)) && key.add(value);
+  }
   if (PyFloat_CheckExact(value))
     return key.add_data(&PyFloat_Type, equals_default(value, fallback), PyFloat_AS_DOUBLE(value) == 0), true;
   if (parameter.role == Role::kNumber && (PyLong_CheckExact(value) || PyBool_Check(value)))
@@ -37,7 +43,8 @@ bool add_to_key(Key& key, const Parameter& parameter, PyObject* value) {
 py::object plain_number(PyObject* value, Role role) {
   const bool is_whole =
       PyLong_CheckExact(value) || (PyArray_IsScalar(value, Integer) && !PyArray_IsScalar(value, Timedelta));
-  if (is_whole && role == Role::kNumber) return own(PyNumber_Index(value));
+  if (is_whole && (role == Role::kNumber || role == Role::kIndices)) return own(PyNumber_Index(value));
+  if (role == Role::kIndices) return {};
   if (!is_whole && !PyArray_IsScalar(value, Float) && !PyArray_IsScalar(value, Double)) return {};
   const double real = PyFloat_AsDouble(value);
   if (real == -1 && PyErr_Occurred()) return PyErr_Clear(), py::object();

@@ -92,6 +92,7 @@ void read_growth(exec::Operand& operand, py::handle growth) {
 
 exec::Operand read_result(py::handle spec, Plan::Result& result) {
   result.dtype = reinterpret_cast<PyArray_Descr*>(KP_FIELD(spec, dtype).ptr());
+  result.any_strides = KP_FIELD(spec, _any_strides).ptr() == Py_True;
   std::vector<Index> shape, strides;
   for (py::handle size : KP_FIELD(spec, shape)) shape.push_back(size.cast<Index>());
   for (py::handle stride : KP_FIELD(spec, _strides)) strides.push_back(stride.cast<Index>());

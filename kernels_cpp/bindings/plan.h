@@ -23,6 +23,7 @@ struct Plan {
   struct Result {
     PyArray_Descr* dtype;
     bool in_c_order;
+    bool any_strides;  // whether built-in kernels can write an `out` of any strides
   };
 
   Plan(py::object source, const Signature& signature, const Values& values);

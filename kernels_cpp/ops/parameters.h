@@ -18,6 +18,9 @@ KP_PARAMETERS(Conv2d, "conv2d", x, w, bias, stride, padding, dilation, groups, a
 KP_PARAMETERS(QlinearConv2d, "qlinear_conv2d", x, x_scale, x_zero_point, w, w_scale, w_zero_point, y_scale,
               y_zero_point, bias, stride, padding, dilation, groups, activation);
 
+KP_PARAMETERS(Attention, "attention", q, k, v, mask, causal, scale, length, window, softcap);
+KP_PARAMETERS(Rotary, "rotary", x, cos, sin, positions, interleaved);
+
 KP_PARAMETERS(Moe, "moe", x, router_logits, w1, w2, bias1, bias2, top_k, normalize, activation, alpha, beta,
               limit);
 KP_PARAMETERS(Qmoe, "qmoe", x, router_logits, w1, scales1, w2, scales2, zero_points1, zero_points2, bits,

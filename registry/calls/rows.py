@@ -113,4 +113,5 @@ def _row_axis(parameter: Parameter, value: Any, earlier: Iterator[int]) -> int |
     axes = [(n != next(earlier, n), axis, n) for axis, n in enumerate(value.shape[: parameter.row_axes])]
     if not value.size or value.ndim > _MOST_AXES:
         return None
-    return max((axis for has_changed, axis, n in axes if has_changed and n > 1), default=None)
+    counting = axes[parameter.first_row_axis :]
+    return max((axis for has_changed, axis, n in counting if has_changed and n > 1), default=None)

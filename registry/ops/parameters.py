@@ -28,15 +28,21 @@ class Role(Enum):
     NUMBER = "number"  # an int, a float or a bool, as it came
     REAL = "real"  # a float, since the check's annotation says so
     ZERO_POINT = "zero point"  # the same, but an int8 or uint8 reaches the check as a scalar of that type
+    INDICES = "indices"  # an int, or else an array, which a plan knows as it knows any other
 
 
 class RowAxes(NamedTuple):
-    """Says that `shape[:stop]` only counts rows, so that one plan may serve many sizes: see calls/rows.py."""
+    """Says that `shape[start:stop]` only counts rows, so that one plan may serve many sizes.
+
+    See calls/rows.py.
+    """
 
     stop: int
+    start: int = 0
 
 
-_ANY, _ARRAY, _UPDATED, _NUMBER, _REAL, _ZERO_POINT = Role  # Python 3.11 is slow to look up an enum's member
+# Python 3.11 is slow to look up an enum's member.
+_ANY, _ARRAY, _UPDATED, _NUMBER, _REAL, _ZERO_POINT, _INDICES = Role
 
 # Annotations for the parameters of a built-in op's check.
 Operand = Annotated[Array, Role.ARRAY]
@@ -45,7 +51,10 @@ RowsOperand = Annotated[Array, Role.ARRAY, RowAxes(-1)]
 OptionalRowsOperand = Annotated[Array | None, Role.ARRAY, RowAxes(-1)]
 BatchOperand = Annotated[Array, Role.ARRAY, RowAxes(1)]
 OptionalBatchOperand = Annotated[Array | None, Role.ARRAY, RowAxes(1)]
+TokensOperand = Annotated[Array, Role.ARRAY, RowAxes(3, start=2)]
 ZeroPoint = Annotated[float, Role.ZERO_POINT]
+Indices = Annotated[int | Array, Role.INDICES]
+OptionalIndices = Annotated[int | Array | None, Role.INDICES]
 
 
 class Parameter(NamedTuple):
@@ -54,6 +63,7 @@ class Parameter(NamedTuple):
     formal: _Formal  # as the op declares it
     fallback: Any  # the default, or a prepacked op's constant
     row_axes: int = 0
+    first_row_axis: int = 0
     fixed: bool = False
 
     @property
@@ -63,7 +73,7 @@ class Parameter(NamedTuple):
 
     @property
     def is_data(self) -> bool:
-        return self.role in (_NUMBER, _REAL, _ZERO_POINT)
+        return self.role in (_NUMBER, _REAL, _ZERO_POINT, _INDICES)
 
     @property
     def required(self) -> bool:
@@ -92,6 +102,8 @@ class Parameter(NamedTuple):
             return array
         if self.role is _ZERO_POINT:
             return _as_zero_point(self.name, value)
+        if self.role is _INDICES:
+            return _as_indices(self.name, value)
         if is_tensor(value):  # as below, but tensors come this way on every call
             return read_tensor(self.name, value)
         # A list stands for an array, unless the default shows that the parameter is an attribute.
@@ -105,6 +117,19 @@ def _as_zero_point(name: str, value: Any) -> Any:
     if is_viewable(value) and (array := as_array(name, value)).shape in ((), (1,)):
         value = array.dtype.type(array.item()) if array.dtype.char in "bB" else array.item()
     return value if type(value) in (np.int8, np.uint8) else _as_float(name, value)
+
+
+def _as_indices(name: str, value: Any) -> int | Array:
+    if is_viewable(value) or isinstance(value, list | tuple | range):
+        array = as_array(name, value)
+        if array.dtype.kind not in "iu":
+            raise TypeError(f"{name} is {array.dtype}; expected an integer type")
+        if array.ndim:
+            return array
+        value = array[()]
+    if not isinstance(value, int | np.integer) or isinstance(value, bool | np.timedelta64):
+        raise TypeError(f"{name} must be an integer or an array of them, not {type(value).__name__}")
+    return int(value)
 
 
 def _as_item(name: str, value: Any) -> Any:
@@ -169,10 +194,10 @@ def _read_parameter(formal: _Formal, field: str | None) -> Parameter:
     role = next((part for part in parts if isinstance(part, Role)), _ARRAY if field == "packs" else _ANY)
     if field == "updates":
         role = _UPDATED
-    elif field == "data" and role is not _ZERO_POINT:
+    elif field == "data" and role not in (_ZERO_POINT, _INDICES):
         role = _REAL if formal.annotation is float or parts == (float, type(None)) else _NUMBER
-    row_axes = next((part.stop for part in parts if isinstance(part, RowAxes)), 0)
-    return Parameter(formal.name, role, formal, formal.default, row_axes)
+    row_axes = next((part for part in parts if isinstance(part, RowAxes)), RowAxes(0))
+    return Parameter(formal.name, role, formal, formal.default, *row_axes)
 
 
 def signature_of(parameters: tuple[Parameter, ...]) -> inspect.Signature:

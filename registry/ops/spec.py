@@ -24,7 +24,7 @@ class Spec:
     """
 
     __module__ = "kernelpick"
-    __slots__ = ("_casts", "_channels_last", "_materialized", "_scalars", "dtype", "facts", "shape")
+    __slots__ = ("_any_strides", "_casts", "_channels_last", "_materialized", "_scalars", "dtype", "facts", "shape")
 
     if TYPE_CHECKING:  # both are None if there is no result
         shape: tuple[int, ...]
@@ -44,6 +44,7 @@ class Spec:
         self._materialized: dict[str, Array] = {}  # arrays that they get in place of some attributes
         self._scalars: tuple[str, ...] = ()  # arrays of one element that all kernels get with no dimensions
         self._channels_last = False  # whether the result's axis 1 comes last in its memory
+        self._any_strides = False  # whether built-in kernels can write an `out` of any strides
 
     @property
     def _strides(self) -> tuple[int, ...]:

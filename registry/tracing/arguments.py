@@ -32,7 +32,8 @@ def label(op: Definition, values: Values, non_default: Collection[str], packed_s
 
 def _of_data(value: Any) -> str:
     """One plan serves all its values, so they cannot have winners of their own."""
-    return _in_words(value) if value is None or isinstance(value, np.generic) else f"<{type(value).__name__}>"
+    is_shown = value is None or isinstance(value, np.generic | np.ndarray)
+    return _in_words(value) if is_shown else f"<{type(value).__name__}>"
 
 
 def _in_words(value: Any, packed: bool = False, depth: int = 0) -> str:
