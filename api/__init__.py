@@ -17,6 +17,7 @@ _HOMES = {
     "Spec": "registry.ops.spec",
     "configure": "registry.options",
     "define_op": "registry.ops.defining",
+    "from_gguf": "_ops.quantized.gguf_tensors",
     "get_include": "_include",
     "load_plugin": "registry.plugins.loading",
     "options": "registry.options",

@@ -46,9 +46,6 @@ class Layer:
             return prepack(w.T, bias, activation, int8)
 
         self.heads = config["num_attention_heads"]
-        for part in ("weight", "bias"):  # scaling the queries here saves scaling every score
-            query = weights[name := f"{prefix}.attention.self.query.{part}"]
-            weights[name] = query * (len(query) // self.heads) ** -0.5
         self.project = linear("attention.self.query", "attention.self.key", "attention.self.value")
         self.mix = linear("attention.output.dense")
         self.up = linear("intermediate.dense", activation=config["hidden_act"])
@@ -57,9 +54,10 @@ class Layer:
         self.second_norm = layer_norm(weights, f"{prefix}.output", config)
 
     def __call__(self, x: Floats) -> Floats:
-        query, key, value = self.project(x).reshape(len(x), 3, self.heads, -1).transpose(1, 2, 0, 3)
-        context = kp.matmul(kp.softmax(kp.matmul(query, key.swapaxes(1, 2))), value)
-        x = self.first_norm(self.mix(context.swapaxes(0, 1).reshape(x.shape)), skip=x)
+        query, key, value = self.project(x).reshape(1, len(x), 3, self.heads, -1).transpose(2, 0, 3, 1, 4)
+        context = np.empty_like(x)
+        kp.attention(query, key, value, out=context.reshape(1, len(x), self.heads, -1).swapaxes(1, 2))
+        x = self.first_norm(self.mix(context), skip=x)
         return self.second_norm(self.down(self.up(x)), skip=x)
 
 

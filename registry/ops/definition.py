@@ -49,7 +49,7 @@ class BuiltIn:
     shaping: tuple[str, ...] = ()  # optional parameters that are fixed along with the weights
     extras: tuple[str, ...] = ()  # those of `packs` that may also come with each call; floats are float32
     widened: tuple[str, ...] = ()  # weights that are stored as float32 too
-    narrowed: tuple[str, ...] = ()  # weights that are stored as float32 if they are wider
+    narrowed: tuple[str, ...] = ()  # weights or extras that become float32 only if they are wider
     uses: Uses | None = None
     variants: Mapping[str, Named] = field(default_factory=dict)  # what sends the sample down another path
 

@@ -88,8 +88,7 @@ class PackedWeights:
 def _as_stored(op: Definition, name: str, source: Array) -> Array:
     if not op.built_in or source.dtype.kind in "iu":
         return source
-    narrows = name in op.built_in.narrowed and source.itemsize > 4
-    if narrows or name in op.built_in.extras or name in op.built_in.widened:
+    if source.itemsize > 4 if name in op.built_in.narrowed else name in op.built_in.extras + op.built_in.widened:
         with _native.UsualFloatMode():
             return source.astype(np.float32, copy=False)
     return source

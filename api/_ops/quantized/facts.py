@@ -16,7 +16,7 @@ FACTS = ("m", "n", "k", "batch", "rows", "trans_a", "trans_b", "dtype", "b_dtype
 
 def check_blocks(bits: Any, block_size: Any) -> tuple[int, int]:
     if require_integer("bits", bits) not in BITS:
-        raise ValueError(f"bits must be 2, 4 or 8, not {bits}")
+        raise ValueError(f"bits must be 2, 4, 5, 6 or 8, not {bits}")
     if require_integer("block_size", block_size) not in BLOCK_SIZES:
         raise ValueError(f"block_size must be a power of two from 16 to 512, not {block_size}")
     return int(bits), int(block_size)

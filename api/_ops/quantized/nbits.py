@@ -36,7 +36,7 @@ def check(
     activation: str | None = None,
     compute: str = "float",
 ) -> Spec:
-    """activation(a @ W.T + bias), for weights of 2, 4 or 8 bits in the layout of ONNX Runtime's MatMulNBits.
+    """activation(a @ W.T + bias), for weights of 2, 4, 5, 6 or 8 bits, laid out as in MatMulNBits.
 
     `W[n, k] = (b[n, k] - zero_points[n, k // block_size]) * scales[n, k // block_size]`. `quantize` makes
     these arguments from float weights. `compute="int8"` first rounds each block of `a` to 8 bits, which
@@ -120,6 +120,7 @@ matmul_nbits = define_op(
         _known_facts,
         shaping=("bits", "block_size", "compute"),
         extras=("scales", "zero_points"),
+        narrowed=("scales",),
         variants={"int8": {"compute": "int8"}},
     ),
 )

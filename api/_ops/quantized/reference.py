@@ -10,9 +10,10 @@ from kernelpick.registry.ops.arrays import Array
 
 
 def fields_of(packed: Array, bits: int) -> Array:
-    shifts = np.arange(0, 8, bits, dtype=np.uint8)
-    fields = (packed[..., None] >> shifts) & np.uint8(2**bits - 1)
-    return fields.reshape(*packed.shape[:-1], packed.shape[-1] * len(shifts)).astype(np.float64)
+    count = packed.shape[-1] * 8 // bits
+    digits = np.unpackbits(packed, axis=-1, bitorder="little")[..., : count * bits]
+    fields = np.packbits(digits.reshape(*packed.shape[:-1], count, bits), axis=-1, bitorder="little")
+    return fields[..., 0].astype(np.float64)
 
 
 def rounded_to_int8(a: Array, blocks: int, block_size: int) -> Array:

@@ -36,7 +36,7 @@ class QuantizedMaker(Maker):
 
     def nbits(self, shape: Shape, bits: int, block_size: int, zeros: str, dtype: str = "float32") -> Call:
         m, k, n = shape
-        blocks, table_type = -(-k // block_size), self.pick(dtype, dtype, "float64", "float16")
+        blocks, table_type = -(-k // block_size), self.pick(dtype, dtype, "float64", "float16", "bfloat16")
         tables = {"scales": (self.array((n, blocks), "float64") / 2**bits).astype(table_type)}
         if zeros == "packed":
             tables["zero_points"] = self.bytes((n, -(-blocks * bits // 8)))
@@ -77,11 +77,11 @@ def matmul_nbits_cases(random: np.random.Generator) -> Iterator[Call]:
             k = block_size * make.pick(0, 1, 2, 3) + make.pick(2, 15, 16, 17, block_size, block_size)
             call = make.nbits((m, k, make.pick(*_COLUMNS[-6:])), bits, block_size, next(kinds))
             yield call | {"compute": compute}
-        for n, dtype, bits in zip(_COLUMNS, cycle(KERNEL_FLOATS), cycle((4, 8, 4, 2))):
+        for n, dtype, bits in zip(_COLUMNS, cycle(KERNEL_FLOATS), cycle((4, 8, 5, 4, 2, 6, 4))):
             m, k, _ = make.shape()
             call = make.nbits((m, k, n), bits, make.pick(16, 32, 64), next(kinds), dtype)
             yield call | make.epilogue(n) | {"k": k, "compute": compute}
-        for shape, bits in zip([*_LARGE, *EMPTY, (33, 40, 1)], cycle((4, 2, 8))):
+        for shape, bits in zip([*_LARGE, *EMPTY, (33, 40, 1)], cycle((4, 5, 2, 6, 8))):
             yield make.nbits(shape, bits, 32, next(kinds)) | make.epilogue(shape[2]) | {"compute": compute}
         call = make.nbits((6, 40, 33), 4, 32, "packed") | {"compute": compute}
         yield from (call | {"a": a} for a in (call["a"][0], call["a"].reshape(2, 3, 40)))

@@ -7,7 +7,7 @@
 
 namespace kp::gemm::quantized {
 
-// matmul_nbits: weights of 2, 4 or 8 bits, with a scale for each quantisation block.
+// matmul_nbits: weights of 2 to 8 bits, with a scale for each quantisation block.
 struct NbitsProduct {
   const kp_value& a;
   const NbitsWeights& weights;

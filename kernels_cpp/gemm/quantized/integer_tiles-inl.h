@@ -20,23 +20,55 @@ KP_INLINE void add_products(Bits (&sums)[Vectors], const Bits (&weights)[Vectors
   }
 }
 
-// Accumulates one k-unroll, and advances `a` and `words`.
-template <class Dot, bool kStarts, int Rows, int Vectors, class Reader>
-KP_INLINE void add_integer_unroll(Bits (&sums)[Rows][Vectors], const char*& a,
-                                  Cursor<uint32_t, Vectors / kPerPanel>& words, Reader& reader) {
+// Accumulates some planes of a bundle, for the vectors from `first_vector` on.
+template <class Dot, int kBits, int Rows, int Vectors, int Panels>
+KP_INLINE void add_planes(Bits (&sums)[Rows][Vectors], const char* a, const Cursor<uint32_t, Panels>& words,
+                          int first_vector, int first, int count, bool starts) {
   using Element = typename Dot::Element;
-  constexpr int kBits = Reader::kBits, kLines = kBits / 2, kCount = kPlanes<Element, kBits>;
-  constexpr int kRowBytes = kUnroll * sizeof(Element);
+  constexpr int kFieldBits = Bundle<kBits>::kFieldBits, kCount = kPlanes<Element, kFieldBits>;
+  constexpr int kRowBytes = kUnroll * sizeof(Element), kInUnroll = kRowBytes / 4;
+  KP_UNROLLED_FOR (int plane = first; plane < first + count; ++plane) {
+    Bits weights[Vectors];
+    KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
+      const Bits word = line_in<kBits>(words.vector(first_vector + v), plane / kCount);
+      weights[v] = plane_of<Element, kFieldBits>(word, plane % kCount);
+    }
+    KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) {
+      const Bits values = broadcast_bits(a + (plane / kInUnroll * Rows + r) * kRowBytes + plane % kInUnroll * 4);
+      add_products<Dot>(sums[r], weights, values, starts && plane == first);
+    }
+  }
+}
+
+// Accumulates one bundle, and advances `a` and `words`.
+template <class Dot, bool kStarts, int Rows, int Vectors, class Reader>
+KP_INLINE void add_bundle(Bits (&sums)[Rows][Vectors], const char*& a, Cursor<uint32_t, Vectors / kPerPanel>& words,
+                          Reader& reader) {
+  constexpr int kBits = Reader::kBits, kRowBytes = Bundle<kBits>::kDepth * sizeof(typename Dot::Element);
+  constexpr int kAllPlanes = kRowBytes / 4, kLines = Bundle<kBits>::kLines;
   reader.at_unroll();
-  KP_UNROLLED_FOR (int line = 0; line < kLines; ++line) {
-    KP_UNROLLED_FOR (int v = 0; v < Vectors; v += kPerPanel) reader.at_line(words.vector(v, line));
-    KP_UNROLLED_FOR (int plane = 0; plane < kCount; ++plane) {
-      Bits weights[Vectors];
-      KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v)
-        weights[v] = plane_of<Element, kBits>(load_bits(words.vector(v, line)), plane);
-      KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) {
-        const Bits values = broadcast_bits(a + r * kRowBytes + (line * kCount + plane) * 4);
-        add_products<Dot>(sums[r], weights, values, kStarts && line + plane == 0);
+  if constexpr (Bundle<kBits>::kFieldBits == kBits && !requires { Dot::kRun; }) {
+    KP_UNROLLED_FOR (int line = 0; line < kLines; ++line) {
+      KP_UNROLLED_FOR (int v = 0; v < Vectors; v += kPerPanel) reader.at_line(words.vector(v, line));
+      add_planes<Dot, kBits>(sums, a, words, 0, line * kAllPlanes / kLines, kAllPlanes / kLines, kStarts && line == 0);
+    }
+  } else {
+    // A word serves several planes, so each panel is finished while its words are in registers.
+    constexpr int kPart = Reader::kCached ? Vectors : kPerPanel;
+    KP_UNROLLED_FOR (int first = 0; first < Vectors; first += kPart) {
+      KP_UNROLLED_FOR (int line = 0; line < kLines; ++line) reader.at_line(words.vector(first, line));
+      keep_in_register(a);  // or the last panel's broadcasts would be kept, and spilt
+      Bits part[Rows][kPart];
+      if constexpr (requires { Dot::kRun; }) {
+        KP_UNROLLED_FOR (int plane = 0; plane < kAllPlanes; plane += Dot::kRun) {
+          add_planes<Dot, kBits>(part, a, words, first, plane, Dot::kRun, /*starts=*/true);
+          KP_FOR_TILE (r, Rows, v, kPart) sums[r][first + v] = Simd::in_order(sums[r][first + v] + Dot::total(part[r][v]));
+          if constexpr (Reader::kCached) keep_in_memory(sums);
+        }
+      } else {
+        KP_FOR_TILE (r, Rows, v, kPart) part[r][v] = sums[r][first + v];
+        add_planes<Dot, kBits>(part, a, words, first, 0, kAllPlanes, kStarts);
+        KP_FOR_TILE (r, Rows, v, kPart) sums[r][first + v] = part[r][v];
       }
     }
   }
@@ -59,15 +91,15 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
                                    Cursor<uint32_t, Vectors / kPerPanel>& words, Reader& reader) {
     Bits run[Rows][Vectors];
     if constexpr (kBlocks != Blocks::kAny) {
-      add_integer_unroll<Dot, true>(run, a, words, reader);
-      if (kBlocks != Blocks::k16) add_integer_unroll<Dot, false>(run, a, words, reader);
+      add_bundle<Dot, true>(run, a, words, reader);
+      if (kBlocks != Blocks::k16) add_bundle<Dot, false>(run, a, words, reader);
       KP_FOR_TILE (r, Rows, v, Vectors) sums[r][v] = run[r][v];
     } else {
       KP_FOR_TILE (r, Rows, v, Vectors) sums[r][v] = Bits{};
       do {
         keep_in_memory(sums);
-        add_integer_unroll<Dot, true>(run, a, words, reader);
-        add_integer_unroll<Dot, false>(run, a, words, reader);
+        add_bundle<Dot, true>(run, a, words, reader);
+        add_bundle<Dot, false>(run, a, words, reader);
         KP_FOR_TILE (r, Rows, v, Vectors) sums[r][v] += Dot::total(run[r][v]);
       } while (unrolls -= 2);
       keep_in_memory(sums);
@@ -80,11 +112,12 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
                                  Reader& reader) {
     KP_FOR_TILE (r, Rows, v, Vectors)
       sums[r][v] = kBlocks == Blocks::kSymmetric32 ? broadcast_bits(&terms[r].start) : Bits{};
+    constexpr int kAtOnce = Bundle<Reader::kBits>::kUnrolls;
     if constexpr (kBlocks != Blocks::kAny) {
-      KP_UNROLLED_FOR (int unroll = 0; unroll < 2; ++unroll)
-        add_integer_unroll<Dot, false>(sums, a, words, reader);
+      KP_UNROLLED_FOR (int unroll = 0; unroll < 2; unroll += kAtOnce)
+        add_bundle<Dot, false>(sums, a, words, reader);
     } else {
-      for (; unrolls; --unrolls) add_integer_unroll<Dot, false>(sums, a, words, reader);
+      for (; unrolls; unrolls -= kAtOnce) add_bundle<Dot, false>(sums, a, words, reader);
     }
   }
 
@@ -98,6 +131,16 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
       zeros[v] -= whole;
       KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) sums[r][v] += whole * terms[r].minus_sum;
     }
+  }
+
+  // Each type of scales has all this in its own branch, since the scales would not fit the registers across it.
+  template <class Scale, int Rows, int Vectors, class Reader>
+  KP_INLINE static void add_scaled(Float (&totals)[Rows][Vectors], const Float (&sums)[Rows][Vectors],
+                                   const BlockTerms* terms, const WeightPanels& b, Index line, const Reader& reader) {
+    const Lines<Scale> scales = scales_of<Scale>(b, line);
+    KP_UNROLLED_FOR (int v = 0; v < Vectors; v += kPerPanel) reader.at_line(vector_in(scales, v));
+    KP_FOR_TILE (r, Rows, v, Vectors)
+      Simd::accumulate(totals[r][v], sums[r][v], Simd::load(vector_in(scales, v)) * terms[r].scale);
   }
 
   template <Blocks kBlocks, int Rows, int Panels, class Reader>
@@ -118,8 +161,6 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
       } else {
         sum_wide<kBlocks>(sums, unrolls, terms, a, words, reader);
       }
-      const Lines<float> scales = line_of(b.scales, line);
-      KP_UNROLLED_FOR (int v = 0; v < kVectors; v += kPerPanel) reader.at_line(vector_in(scales, v));
 
       // Each stage covers the whole tile, so that consecutive instructions are independent.
       Float floats[Rows][kVectors];
@@ -138,8 +179,13 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
         KP_FOR_TILE (r, Rows, v, kVectors)
           Simd::accumulate(floats[r][v], zeros[v], Simd::broadcast(terms[r].minus_sum));
       }
-      KP_FOR_TILE (r, Rows, v, kVectors)
-        Simd::accumulate(totals[r][v], floats[r][v], Simd::load(vector_in(scales, v)) * terms[r].scale);
+      if (Reader::kCached || b.scales.data) {
+        add_scaled<float>(totals, floats, terms, b, line, reader);
+      } else if (b.has_bfloat16_scales) {
+        add_scaled<BFloat16>(totals, floats, terms, b, line, reader);
+      } else {
+        add_scaled<Float16>(totals, floats, terms, b, line, reader);
+      }
     }
     store_floats(block, place, totals);
   }
@@ -148,8 +194,10 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
   KP_INLINE static void run(const Block& block, const Place& place, const Reader& reader) {
     if (starts_from_zero_point(block.block_unrolls, place.b.symmetric()))
       return sum_blocks<Blocks::kSymmetric32, Rows, Panels>(block, place, reader);
-    if constexpr (Dot::kNarrow) {
+    if constexpr (Dot::kNarrow || requires { Dot::kRun; }) {
       if (block.block_unrolls == 2) return sum_blocks<Blocks::kOther32, Rows, Panels>(block, place, reader);
+    }
+    if constexpr (Dot::kNarrow) {
       if (block.block_unrolls == 1) return sum_blocks<Blocks::k16, Rows, Panels>(block, place, reader);
     }
     sum_blocks<Blocks::kAny, Rows, Panels>(block, place, reader);
@@ -214,7 +262,7 @@ struct DynamicTile : PlainTile<typename Dot::Element> {
     Bits sums[Rows][kVectors];
     KP_FOR_TILE (r, Rows, v, kVectors) sums[r][v] = Bits{};
     for (Index unrolls = block.unrolls; unrolls; --unrolls)
-      add_integer_unroll<Dot, false>(sums, a, words, reader);
+      add_bundle<Dot, false>(sums, a, words, reader);
     finish(block, place, sums);
   }
 };

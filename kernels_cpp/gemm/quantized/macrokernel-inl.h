@@ -15,7 +15,7 @@ struct PlainTile {
   // Unpacks the weights for the blocked path.
   template <int kBits>
   KP_INLINE static Lines<uint32_t> unpack(const WeightPanels& b, Index panels, const Block& block) {
-    if constexpr (kPlanes<T, kBits> == 1) return b.words;
+    if constexpr (kBits == 8 * sizeof(T)) return b.words;
     return unpack_panels<T, kBits>(b.words, panels, block.unrolls, block.workspace);
   }
 };
@@ -116,7 +116,7 @@ KP_INLINE void stream_group(const Block& block, Index row) {
   const Index spread = block.panels / kPanels;
   for (Index column = 0; column < spread * kPanel; column += kPanel) {
     WeightPanels b = block.b.from_column(column);
-    for (Index* stride : {&b.words.panel_stride, &b.scales.panel_stride, &b.integer_zeros.panel_stride,
+    for (Index* stride : {&b.words.panel_stride, &b.scales.panel_stride, &b.half_scales.panel_stride, &b.integer_zeros.panel_stride,
                           &b.float_zeros.panel_stride})
       *stride *= spread;
     Tile::template run<Rows, kPanels>(block, {row, column, spread * kPanel, b}, Streamed<kBits>());

@@ -133,7 +133,9 @@ struct NbitsMethod : Method {
 
 struct NbitsMicrokernels {
   const floats::Microkernels& floats;
-  NbitsMethod by_bits[3];  // 2, 4 and 8
+  NbitsMethod by_bits[5];  // 2, 4, 5, 6 and 8
+
+  const NbitsMethod& method(Index bits) const { return by_bits[bits == 2 ? 0 : bits == 8 ? 4 : bits - 3]; }
 };
 
 struct Range {

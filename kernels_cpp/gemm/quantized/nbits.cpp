@@ -49,7 +49,7 @@ class NbitsJob final : public Job {
     const Microkernel& tiles = method.tiles(path);
     const bool streams = path == Path::kRows;
     const Index max_kc = streams ? kMaxKc : kUnpackedBytes / tiles.nr / method.element_bytes;
-    const bool all_prepacked = operands.weights.scratch_bytes(1, 1) == 0;
+    const bool all_prepacked = operands.weights.scratch_bytes(1, 1, path) == 0;
     return {.m = m,
             .n = operands.weights.n,
             .depth = depth,
@@ -85,7 +85,7 @@ class NbitsJob final : public Job {
   void multiply(const RowBlock& row_block, Index left, Index right) const override {
     const Index width = round_up(std::min(sizes_.nc, right - left), kPanel);
     const Scratch workspace(workspace_bytes()), partial((row_block.rows + 1) * width * sizeof(float));
-    const Scratch packed(operands_.weights.scratch_bytes(width, blocks_in(sizes_.kc)));
+    const Scratch packed(operands_.weights.scratch_bytes(width, blocks_in(sizes_.kc), path_));
     float* const bias =
         operands_.bias.kind == KP_ARRAY ? partial.as<float>() + row_block.rows * width : nullptr;
     for (; left < right; left += sizes_.nc) {
@@ -100,7 +100,7 @@ class NbitsJob final : public Job {
                     .panels = divide_up(columns, kPanel),
                     .unrolls = depth / kUnroll,
                     .a = a_block_at(row_block, k0),
-                    .b = operands_.weights.weight_panels(left, columns, blocks_in(k0), blocks_in(depth),
+                    .b = operands_.weights.weight_panels(left, columns, blocks_in(k0), blocks_in(depth), path_,
                                                          operands_.floats, packed.as<char>()),
                     .addend = bias,
                     .workspace = workspace.as<char>(),
@@ -129,11 +129,11 @@ class Dequantizer final : public floats::Decoder {
     const NbitsWeights& weights = operands_.weights;
     const Index skipped = k0 % weights.block_size, blocks = divide_up(skipped + depth, weights.block_size);
     const Index panel = operands_.floats.nr, piece = std::min(panel, kPanel);
-    const Scratch scratch(weights.scratch_bytes(kPanel, blocks));
+    const Scratch scratch(weights.scratch_bytes(kPanel, blocks, Path::kBlocked));
     for (Index done = 0; done < columns; done += piece) {
       const Index inside = (column + done) % kPanel;
       const WeightPanels weight_panels =
-          weights.weight_panels(column + done - inside, kPanel, k0 / weights.block_size, blocks,
+          weights.weight_panels(column + done - inside, kPanel, k0 / weights.block_size, blocks, Path::kBlocked,
                                 operands_.floats, scratch.as<char>());
       method_.dequantize(weight_panels.from_column(inside), weights.block_size, skipped, depth,
                          std::min(piece, columns - done),
@@ -173,7 +173,7 @@ void run_in_float(const kp_value& a, const Operands& operands, const NbitsMethod
 
 void run(const NbitsProduct& product, const NbitsMicrokernels& microkernels, Path path, int threads) {
   const Operands operands(product, microkernels.floats);
-  const NbitsMethod& method = microkernels.by_bits[operands.weights.bits / 4];
+  const NbitsMethod& method = microkernels.method(operands.weights.stored_bits);
   if (path == Path::kBlocked && method.dequantize) {
     run_in_float(product.a, operands, method, threads);
   } else {

@@ -1,10 +1,11 @@
 // matmul_nbits's weights, scales and zero points. Each may be prepacked or come with the call.
 //
 // The layout has a section for each of the three that is prepacked, in that order, with its panels one after
-// another. Scales and float zero points are float32. Integer zero points take a byte each.
+// another. Scales keep their type, and float zero points are float32. Integer zero points take a byte each.
 #pragma once
 
-#include "gemm/quantized/panels.h"
+#include "gemm/quantized/bundles.h"
+#include "gemm/quantized/microkernels.h"
 
 namespace kp::gemm::quantized {
 
@@ -17,14 +18,18 @@ class NbitsWeights {
 
   const Index n, blocks, bits, block_size;
 
+  // The same as `bits`, except that a block of 16 weights of 5 bits is only half a bundle, and so takes 6.
+  const Index stored_bits;
+
   bool symmetric() const { return !zeros_.source; }
   size_t packed_bytes() const { return packed_bytes_; }
 
-  // The scratch memory in which `weight_panels` packs the arrays that are not prepacked.
-  size_t scratch_bytes(Index columns, Index block_count) const;
+  // The scratch memory in which `weight_panels` packs the arrays that are not prepacked. For the blocked path it
+  // also widens scales of half precision there.
+  size_t scratch_bytes(Index columns, Index block_count, Path path) const;
 
   // Some columns and quantisation blocks. `column` is a multiple of kPanel.
-  WeightPanels weight_panels(Index column, Index columns, Index block, Index block_count,
+  WeightPanels weight_panels(Index column, Index columns, Index block, Index block_count, Path path,
                              const floats::Microkernels& floats, char* scratch) const;
 
   // The memory to prefetch for that.
@@ -42,8 +47,13 @@ class NbitsWeights {
     char* packed;
 
     Index panel_bytes() const { return lines * kPanel * element_bytes; }
-    Index piece_bytes(Index block_count) const;
   };
+
+  bool is_read_in_place(const Section& section, Path path) const {
+    return section.in_layout && (section.element_bytes != 2 || path == Path::kRows);
+  }
+  Index piece_bytes(const Section& section, Index block_count, Path path) const;
+  Streams streams_from(Index column, Index k) const;
 
   void fill(const Section& section, Index column, Index line, Index lines, const floats::Microkernels& floats,
             char* to) const;

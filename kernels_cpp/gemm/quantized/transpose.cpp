@@ -75,16 +75,15 @@ void bytes_from_fields(const uint8_t* from, Index column_bytes, Index columns, I
                        Index lines, uint8_t* to) {
   const uint32_t mask = (1 << bits) - 1;
   for (Index bit = first * bits, end = bit + lines * bits; bit < end;) {
-    const Index byte = bit / 32 * 4, count = std::min<Index>(4, column_bytes - byte);
+    const Index byte = bit / 8, count = std::min<Index>(4, column_bytes - byte);
     uint32_t words[kPanel] = {};
     for (Index column = 0; column < columns; ++column) {
       const uint8_t* source = from + column * column_bytes + byte;
       count == 4 ? std::memcpy(&words[column], source, 4) : std::memcpy(&words[column], source, count);
     }
-    do {
-      for (Index column = 0; column < kPanel; ++column) to[column] = words[column] >> bit % 32 & mask;
-      to += kPanel;
-    } while ((bit += bits) % 32 && bit < end);
+    for (Index shift = bit % 8; shift + bits <= 32 && bit < end; shift += bits, bit += bits, to += kPanel) {
+      for (Index column = 0; column < kPanel; ++column) to[column] = words[column] >> shift & mask;
+    }
   }
 }
 

@@ -17,6 +17,12 @@ void lines_from_rows(const uint8_t* from, Index row_stride, Index panels, Index 
 void bytes_from_fields(const uint8_t* from, Index column_bytes, Index columns, Index bits, Index first,
                        Index lines, uint8_t* to);
 
+// Writes a field of up to 8 bits into a stream that is still zero there, as far as the stream goes.
+inline void add_field(uint8_t* stream, Index bytes, Index bit, uint32_t field) {
+  stream[bit / 8] |= field << bit % 8;
+  if (bit / 8 + 1 < bytes) stream[bit / 8 + 1] |= field >> (8 - bit % 8);
+}
+
 // The offset of the 8-bit weight (k, column) within one panel.
 inline Index byte_in_panel(Index k, Index column) {
   static_assert(std::endian::native == std::endian::little);

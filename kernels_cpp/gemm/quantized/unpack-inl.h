@@ -5,7 +5,10 @@
 //   Element        int8_t or int16_t: the signed activations' type, and the unsigned weights' width
 //   accumulate     adds a lane's products to its accumulator; or else
 //   product, add   do that in two instructions
+//   kRun           only if there is one: the products that are added in 16 bits, before `total` widens them
 //   kNarrow        whether an accumulator is two 16-bit sums, which `total` adds into 32 bits
+
+#include "gemm/quantized/lines-inl.h"
 
 using Halfwords = uint16_t __attribute__((vector_size(sizeof(Bits))));
 
@@ -39,14 +42,6 @@ class Cursor {
   const T* at_[Panels];
 };
 
-KP_INLINE Bits load_bits(const void* from) {
-  Bits bits;
-  std::memcpy(&bits, from, sizeof bits);
-  return bits;
-}
-
-KP_INLINE void store_bits(void* to, Bits bits) { std::memcpy(to, &bits, sizeof bits); }
-
 KP_INLINE Bits broadcast_bits(const void* from) {
   float word;
   std::memcpy(&word, from, sizeof word);
@@ -73,20 +68,22 @@ KP_INLINE Bits plane_of(Bits word, int plane) {
 // Writes each plane as a line of its own.
 template <class Element, int kBits>
 Lines<uint32_t> unpack_panels(const Lines<uint32_t>& words, Index panels, Index unrolls, void* workspace) {
-  constexpr int kCount = kPlanes<Element, kBits>;
-  const Index lines = unrolls * kBits / 2;
+  using Stored = Bundle<kBits>;
+  constexpr int kCount = kPlanes<Element, Stored::kFieldBits>;
   uint32_t* to = static_cast<uint32_t*>(workspace);
   for (Index panel = 0; panel < panels; ++panel) {
     const uint32_t* from = words.data + panel * words.panel_stride;
-    for (Index line = 0; line < lines; ++line, from += kPanel, to += kCount * kPanel) {
-      KP_UNROLLED_FOR (int at = 0; at < kPanel; at += kLanes) {
-        const Bits word = load_bits(from + at);
-        KP_UNROLLED_FOR (int plane = 0; plane < kCount; ++plane)
-          store_bits(to + plane * kPanel + at, plane_of<Element, kBits>(word, plane));
+    for (Index left = unrolls; left; left -= Stored::kUnrolls, from += Stored::kLines * kPanel) {
+      KP_UNROLLED_FOR (int line = 0; line < Stored::kFieldLines; ++line, to += kCount * kPanel) {
+        KP_UNROLLED_FOR (int at = 0; at < kPanel; at += kLanes) {
+          const Bits word = line_in<kBits>(from + at, line);
+          KP_UNROLLED_FOR (int plane = 0; plane < kCount; ++plane)
+            store_bits(to + plane * kPanel + at, plane_of<Element, Stored::kFieldBits>(word, plane));
+        }
       }
     }
   }
-  return {static_cast<const uint32_t*>(workspace), lines * kCount * kPanel};
+  return {static_cast<const uint32_t*>(workspace), unrolls * Index{4 * sizeof(Element)} * kPanel};
 }
 
 // For scales and zero points, which are read once for each quantisation block. Their addresses are recomputed
@@ -110,4 +107,29 @@ KP_INLINE void load_zeros(Float (&zeros)[Vectors], const WeightPanels& b, Index 
   } else {
     KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) zeros[v] = Simd::broadcast(b.shared_zero);
   }
+}
+
+template <class T>
+KP_INLINE Lines<T> scales_of(const WeightPanels& b, Index block) {
+  if constexpr (std::is_same_v<T, float>) {
+    return line_of(b.scales, block);
+  } else {
+    return line_of(Lines<T>{reinterpret_cast<const T*>(b.half_scales.data), b.half_scales.panel_stride}, block);
+  }
+}
+
+template <class T, int Vectors, class Reader>
+KP_INLINE void load_scales_as(Float (&scales)[Vectors], const WeightPanels& b, Index block, const Reader& reader) {
+  const Lines<T> line = scales_of<T>(b, block);
+  KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
+    if (v % kPerPanel == 0) reader.at_line(vector_in(line, v));
+    scales[v] = Simd::load(vector_in(line, v));
+  }
+}
+
+template <int Vectors, class Reader>
+KP_INLINE void load_scales(Float (&scales)[Vectors], const WeightPanels& b, Index block, const Reader& reader) {
+  if (Reader::kCached || b.scales.data) return load_scales_as<float>(scales, b, block, reader);
+  if (b.has_bfloat16_scales) return load_scales_as<BFloat16>(scales, b, block, reader);
+  load_scales_as<Float16>(scales, b, block, reader);
 }

@@ -81,7 +81,7 @@ KP_NBITS_INT8_KERNEL("dotprod_rows",     dotprod,     +1,    kDotprodInt8,    kR
 KP_NBITS_INT8_KERNEL("i8mm",             i8mm,        +0,    kI8mmInt8,       kBlocked, "");
 KP_NBITS_INT8_KERNEL("i8mm_rows",        i8mm,        +1,    kI8mmInt8,       kRows,    kPreferRows);
 KP_NBITS_INT8_KERNEL("sme2",             sme2,        +0,    kSme2Int8,       kBlocked, kPreferOuterProducts);
-KP_NBITS_INT8_KERNEL("sme2_rows",        sme2,        +1,    kSme2Int8,       kRows,    kPreferOneRow);
+KP_NBITS_KERNEL("sme2_rows", sme2, +1, "compute == 'int8' and bits in (2, 4, 8)", kPreferOneRow, on_path<kSme2Int8, kRows>);
 
 //                    name                 target  offset micro-kernels path      prefer
 KP_NBITS_FLOAT_KERNEL("avx2_float",        avx2,   +0,    kAvx2Float,   kBlocked, "");

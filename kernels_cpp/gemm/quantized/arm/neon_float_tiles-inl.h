@@ -6,7 +6,8 @@
 
 template <int kBits>
 struct LaneFloatTile {
-  static constexpr int kCount = 8 / kBits;  // planes in a word
+  using Stored = Bundle<kBits>;
+  static constexpr int kFieldBits = Stored::kFieldBits, kCount = 8 / kFieldBits;  // planes in a word
   static constexpr float kCarrier = 0x1p23f;
 
   // Orders the activations so that a vector of them matches a plane of weights, with a lane for each byte of
@@ -30,7 +31,7 @@ struct LaneFloatTile {
       uint8x16_t bytes[Group];
       KP_UNROLLED_FOR (int v = 0; v < Group; ++v)
         bytes[v] =
-            uint8x16_t(load_bits(words + (first + v) * kLanes)) >> plane * kBits & uint8_t{(1 << kBits) - 1};
+            uint8x16_t(line_in<kBits>(words + (first + v) * kLanes, plane / kCount)) >> plane % kCount * kFieldBits & uint8_t{(1 << kFieldBits) - 1};
       KP_UNROLLED_FOR (int lane = 0; lane < kLanes; ++lane) {
         const uint8x16_t order = uint8x16_t(Bits{0, 4, 8, 12} + (0xFFFFFF00 + lane));
         Float weights[Group];
@@ -62,17 +63,17 @@ struct LaneFloatTile {
         zeros[v] = Simd::in_order(kWhole ? zeros[v] + kCarrier : zeros[v]);
       KP_FOR_TILE (r, Rows, v, kPerPanel) sums[r][v] = Float{};
       if constexpr (Rows > 1) keep_in_memory(totals);
-      for (Index left = unrolls; left; --left, a += Rows * kUnroll, words += kBits / 2 * kPanel) {
-        KP_UNROLLED_FOR (int i = 0; i < kPerUnroll; ++i) {
-          if (i % kCount == 0) reader.at_line(words + i / kCount * kPanel);
-          add_plane<kWhole>(sums, a + i * kLanes, words + i / kCount * kPanel, i % kCount, zeros, carriers);
+      for (Index left = unrolls; left; left -= Stored::kUnrolls) {
+        KP_UNROLLED_FOR (int i = 0; i < Stored::kDepth / kLanes; ++i) {
+          if (i % kCount == 0 && i / kCount < Stored::kLines) reader.at_line(words + i / kCount * kPanel);
+          add_plane<kWhole>(sums, a + i / kPerUnroll * Rows * kUnroll + i % kPerUnroll * kLanes, words, i, zeros, carriers);
         }
+        a += Rows * Stored::kDepth, words += Stored::kLines * kPanel;
       }
       if constexpr (Rows > 1) keep_in_memory(totals);
-      const float* scales = b.scales.data + line * kPanel;
-      reader.at_line(scales);
-      KP_FOR_TILE (v, kPerPanel, r, Rows)
-        Simd::accumulate(totals[r][v], sums[r][v], Simd::load(scales + v * kLanes));
+      Float scales[kPerPanel];
+      load_scales(scales, b, line, reader);
+      KP_FOR_TILE (v, kPerPanel, r, Rows) Simd::accumulate(totals[r][v], sums[r][v], scales[v]);
     }
     store_floats(block, place, totals);
   }

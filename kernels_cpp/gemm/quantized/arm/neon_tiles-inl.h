@@ -3,13 +3,13 @@
 
 // Unpacks half a k-unroll of four columns, a weight to a byte, in the order of activations-inl.h.
 template <int kBits>
-KP_INLINE Half half_at(const uint32_t* unroll, int half) {
-  constexpr int kCount = 8 / kBits;
+KP_INLINE Half half_at(const uint32_t* bundle, int half) {
+  constexpr int kFieldBits = Bundle<kBits>::kFieldBits, kCount = 8 / kFieldBits;
   Half result;
   KP_UNROLLED_FOR (int part = 0; part < 2; ++part) {
     const int line = (2 * half + part) / kCount, plane = (2 * half + part) % kCount;
-    const uint8x16_t bytes = uint8x16_t(load_bits(unroll + line * kPanel));
-    result.parts[part] = Bits(bytes >> plane * kBits & uint8_t{(1 << kBits) - 1});
+    const uint8x16_t bytes = uint8x16_t(line_in<kBits>(bundle, line));
+    result.parts[part] = Bits(bytes >> plane * kFieldBits & uint8_t{(1 << kFieldBits) - 1});
   }
   return result;
 }
@@ -23,8 +23,10 @@ KP_INLINE Half bytes_minus(Half half, Bits bytes) {
 template <class Dot, int kBits>
 KP_INLINE void arrange_unrolls(const uint32_t*& from, Index unrolls, const Bits (&centres)[kPerPanel],
                                uint32_t*& to) {
-  for (; unrolls; --unrolls, from += kBits / 2 * kPanel, to += 4 * kPanel) {
-    KP_FOR_TILE (half, 2, v, kPerPanel) {
+  using Stored = Bundle<kBits>;
+  constexpr int kHalves = 2 * Stored::kUnrolls;
+  for (; unrolls; unrolls -= Stored::kUnrolls, from += Stored::kLines * kPanel, to += 2 * kHalves * kPanel) {
+    KP_FOR_TILE (half, kHalves, v, kPerPanel) {
       const Half arranged = Dot::arrange(bytes_minus(half_at<kBits>(from + v * kLanes, half), centres[v]));
       KP_UNROLLED_FOR (int part = 0; part < 2; ++part)
         store_bits(to + (2 * half + part) * kPanel + v * kLanes, arranged.parts[part]);
@@ -37,32 +39,32 @@ template <int kBits>
 constexpr uint32_t kExcess = kBits == 8 ? 128 : 0;
 
 template <class Dot, uint32_t kLess, class Reader>
-KP_INLINE Half read_half(const uint32_t* unroll, int half) {
-  const Half weights = half_at<Reader::kBits>(unroll, half);
+KP_INLINE Half read_half(const uint32_t* bundle, int half) {
+  const Half weights = half_at<Reader::kBits>(bundle, half);
   if constexpr (Reader::kCached) return weights;
   return Dot::arrange(bytes_minus(weights, Bits{} + kLess * 0x01010101));
 }
 
-// Accumulates one k-unroll, and advances `a` and `words`. Weights are loaded one Half ahead of their use, for
+// Accumulates one bundle, and advances `a` and `words`. Weights are loaded one Half ahead of their use, for
 // in-order cores.
 template <class Dot, int Rows, uint32_t kLess, int Held, int Vectors, int Panels, class Reader>
-KP_INLINE void add_unroll(Bits (&sums)[Held][Vectors], const char*& a, Cursor<uint32_t, Panels>& words,
+KP_INLINE void add_halves(Bits (&sums)[Held][Vectors], const char*& a, Cursor<uint32_t, Panels>& words,
                           Reader& reader) {
-  constexpr int kLines = Reader::kBits / 2;
+  constexpr int kLines = Bundle<Reader::kBits>::kLines, kHalves = 2 * Bundle<Reader::kBits>::kUnrolls;
   reader.at_unroll();
   KP_FOR_TILE (line, kLines, panel, Panels) reader.at_line(words.vector(panel * kPerPanel, line));
   typename Dot::template Values<Rows> values;
   Half next = read_half<Dot, kLess, Reader>(words.vector(0), 0);
-  KP_FOR_TILE (half, 2, v, Vectors) {
-    if (v == 0) Dot::template load<Rows>(values, a, half);
+  KP_FOR_TILE (half, kHalves, v, Vectors) {
+    if (v == 0) Dot::template load<Rows>(values, a + half / 2 * Rows * Dot::kUnrollBytes, half % 2);
     const Half weights = next;
     const int after = half * Vectors + v + 1;
-    if (after < 2 * Vectors)
+    if (after < kHalves * Vectors)
       next = read_half<Dot, kLess, Reader>(words.vector(after % Vectors), after / Vectors);
     load_no_later();
-    Dot::template add<Rows>(sums, v, weights, values, half);
+    Dot::template add<Rows>(sums, v, weights, values, half % 2);
   }
-  keep_in_register(a += Rows * Dot::kUnrollBytes);
+  keep_in_register(a += kHalves / 2 * Rows * Dot::kUnrollBytes);
   words.advance(kLines);
 }
 
@@ -91,7 +93,7 @@ struct LaneNbitsTile {
   static Lines<uint32_t> unpack(const WeightPanels& b, Index panels, const Block& block) {
     const bool by_blocks = centres(b) && !b.symmetric();
     const Index run = by_blocks ? block.block_unrolls : block.unrolls, unrolls = block.unrolls;
-    const uint32_t shared = b.symmetric() ? 1 << (kBits - 1) : kExcess<kBits>;
+    const uint32_t shared = b.symmetric() ? static_cast<uint32_t>(b.shared_zero) : kExcess<kBits>;
     uint32_t* to = static_cast<uint32_t*>(block.workspace);
     for (Index column = 0; column < panels * kPanel; column += kPanel) {
       const uint32_t* from = b.words.from(0, column).data;
@@ -143,7 +145,7 @@ struct LaneNbitsTile {
     Reader reader = given;  // as a parameter, it would stay in memory
     using Dot = DotFor<AnyDot, Rows, Reader>;
     constexpr int kHeld = Dot::held(Rows), kPanels = (Vectors + kPerPanel - 1) / kPerPanel;
-    constexpr int kParts = Dot::kRowsInVector, kScaleLines = Reader::kCached ? kParts : 1;
+    constexpr int kParts = Dot::kRowsInVector, kAtOnce = Bundle<Reader::kBits>::kUnrolls;
     constexpr bool kTotalsInMemory =
         kHeld * Vectors > 12;  // four rows by streamed weights leave no registers for the totals
     const Index unrolls = block.block_unrolls, count = blocks_in(block);
@@ -151,24 +153,24 @@ struct LaneNbitsTile {
     const char* a = block.a + place.row * block.unrolls * Dot::kUnrollBytes;
     const BlockTerms* terms = block.block_terms + place.row * count;
     Cursor<uint32_t, kPanels> words(b.words);
-    Cursor<float, kPanels> scales(b.scales);
+    const float* expanded_scales = b.scales.data;  // on the blocked path
     const bool small = kBlocksOf32 || unrolls <= kUnrollsWithinRounding;
     // Each accumulator is initialised by a load, since a register move would take an issue slot from the
     // multiplications.
     const volatile Float* start = &kStarts[small];
     Float totals[kHeld][Vectors];
     KP_FOR_TILE (r, kHeld, v, Vectors) totals[r][v] = Float{};
-    for (Index line = 0; line < count; ++line, terms += Rows, scales.advance(kScaleLines)) {
+    for (Index line = 0; line < count; ++line, terms += Rows) {
       if constexpr (kTotalsInMemory) keep_in_memory(totals);
       Bits sums[kHeld][Vectors];
       KP_FOR_TILE (v, Vectors, r, kHeld) sums[r][v] = Bits(Float(*start));
       if constexpr (kBlocksOf32) {
-        KP_UNROLLED_FOR (int unroll = 0; unroll < 2; ++unroll)
-          add_unroll<Dot, Rows, kExcess<kBits>>(sums, a, words, reader);
+        KP_UNROLLED_FOR (int unroll = 0; unroll < 2; unroll += kAtOnce)
+          add_halves<Dot, Rows, kExcess<kBits>>(sums, a, words, reader);
       } else {
         Index left = unrolls;
-        do add_unroll<Dot, Rows, kExcess<kBits>>(sums, a, words, reader);
-        while (--left);
+        do add_halves<Dot, Rows, kExcess<kBits>>(sums, a, words, reader);
+        while (left -= kAtOnce);
       }
 
       if constexpr (kTotalsInMemory) keep_in_memory(totals);
@@ -191,16 +193,18 @@ struct LaneNbitsTile {
           }
         }
       }
+      Float scales[Vectors];
+      if constexpr (!Reader::kCached) load_scales(scales, b, line, reader);
       KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
-        if (v % kPerPanel == 0) reader.at_line(scales.vector(v));
         Float parts[kParts];
         KP_UNROLLED_FOR (int part = 0; part < kParts; ++part) {
-          parts[part] = Reader::kCached ? Simd::load(scales.vector(v, part))
-                                        : Dot::by_column(Simd::load(scales.vector(v)), part);
+          parts[part] = Reader::kCached ? Simd::load(expanded_scales + part * kPanel + v * kLanes)
+                                        : Dot::by_column(scales[v], part);
         }
         KP_UNROLLED_FOR (int r = 0; r < kHeld; ++r)
           floats[r][v] = Simd::in_order(floats[r][v] * parts[r % kParts]);
       }
+      if constexpr (Reader::kCached) keep_in_register(expanded_scales += kParts * kPanel);
       KP_UNROLLED_FOR (int first = 0; first < kHeld; first += kParts) {
         const Float scale = kCentred && kRepeatsScales && first + 1 < Rows
                                 ? Float(load_bits(terms + first))
@@ -278,7 +282,7 @@ struct LaneDynamicTile {
     Cursor<uint32_t, Panels> words(place.b.words);
     Bits sums[kHeld][kVectors], spilled[Rows * kVectors];
     KP_FOR_TILE (r, kHeld, v, kVectors) sums[r][v] = Bits{};
-    for (Index unrolls = block.unrolls; unrolls; --unrolls) add_unroll<Dot, Rows, 0>(sums, a, words, reader);
+    for (Index unrolls = block.unrolls; unrolls; --unrolls) add_halves<Dot, Rows, 0>(sums, a, words, reader);
     KP_FOR_TILE (r, Rows, v, kVectors) spilled[r * kVectors + v] = Dot::row_of(sums, r, v);
     DynamicTile<LaneDynamicTile>::template store<kVectors>(block, place, spilled, Rows);
   }
@@ -296,6 +300,7 @@ template <class Dot, int Rows, int Vectors>
 constexpr NbitsMicrokernels kLaneNbitsMicrokernels{
     floats::kNeon,
     {kLaneNbitsMethod<Dot, 2, Rows, Vectors>, kLaneNbitsMethod<Dot, 4, Rows, Vectors>,
+     kLaneNbitsMethod<Dot, 5, Rows, Vectors>, kLaneNbitsMethod<Dot, 6, Rows, Vectors>,
      kLaneNbitsMethod<Dot, 8, Rows, Vectors>}};
 
 template <class Dot, int Rows, class Tile = LaneDynamicTile<Dot>>

@@ -32,7 +32,22 @@ void quantize_in_order(const Row& row, Index block_unrolls, bool, BlockTerms* te
 template <int kBits>
 constexpr NbitsMethod kMethod{kStreamingMethod<nbits_tiles<1, kBits>, nbits_tiles<kPanel, kBits>>,
                               quantize_in_order};
-constexpr NbitsMicrokernels kInt8s{floats::kNeon, {kMethod<2>, kMethod<4>, kMethod<8>}};
+
+// No look-up table takes 5 or 6 bits, so NEON unpacks them to bytes first. One row would not repay that.
+template <int kBits>
+void unpack_and_multiply(const Block& given) {
+  Block block = given;
+  block.b.words = unpack_panels<int8_t, kBits>(given.b.words, given.panels, given.unrolls, given.workspace);
+  kMethod<8>.many.multiply(block);
+}
+
+template <int kBits>
+constexpr NbitsMethod kUnpackingMethod{
+    {.element_bytes = 1, .many = {unpack_and_multiply<kBits>, kMethod<8>.many.mr, kMethod<8>.many.nr}},
+    quantize_in_order};
+
+constexpr NbitsMicrokernels kInt8s{floats::kNeon,
+                                   {kMethod<2>, kMethod<4>, kUnpackingMethod<5>, kUnpackingMethod<6>, kMethod<8>}};
 
 }  // namespace
 

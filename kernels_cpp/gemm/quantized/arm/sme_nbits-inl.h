@@ -39,6 +39,14 @@ KP_STREAMING_INLINE svfloat32_t load_zeros(const Block& block, Index line, Index
   return svdup_f32(block.b.shared_zero);
 }
 
+KP_STREAMING_INLINE svfloat32_t load_scales(const Block& block, Index line, Index column) KP_STREAMING {
+  const svbool_t lanes = lanes_from(0, kPanel);
+  if (block.b.scales.data) return svld1(lanes, line_at(block.b.scales, block, line, column));
+  const svuint32_t bits = svld1uh_u32(lanes, line_at(block.b.half_scales, block, line, column));
+  if (block.b.has_bfloat16_scales) return svreinterpret_f32(svlsl_x(lanes, bits, 16));
+  return svcvt_f32_x(lanes, svreinterpret_f16(bits));
+}
+
 // The tile's float accumulators. The integer ones fill ZA, so these are in memory.
 struct Totals {
   float values[kPanel][4][kPanel];
@@ -79,8 +87,7 @@ KP_STREAMING_INLINE void nbits_tile(const Block& block, Index row, Index rows,
     if (kGroup > 1) sum_outer_products<Weights>(a, rows, group.rows, words, unrolls);
 #define KP_LOAD(j)                                                          \
   const svfloat32_t zeros##j = load_zeros(block, line, column + j * lanes); \
-  const svfloat32_t scales##j =                                             \
-      svld1(lanes_from(0, kPanel), line_at(block.b.scales, block, line, column + j * lanes));
+  const svfloat32_t scales##j = load_scales(block, line, column + j * lanes);
     KP_FOUR_TIMES(KP_LOAD)
 #undef KP_LOAD
     for (Index r = 0; r < rows; ++r) {

@@ -15,7 +15,6 @@ namespace {
 #include "gemm/quantized/microkernels-inl.h"
 #include "gemm/quantized/x86/paired_tiles-inl.h"
 
-KP_INLINE Bits multiply_bytes(Bits a, Bits b) { return Bits(_mm256_maddubs_epi16(__m256i(a), __m256i(b))); }
 KP_INLINE Bits multiply_halves(Bits a, Bits b) { return Bits(_mm256_madd_epi16(__m256i(a), __m256i(b))); }
 KP_INLINE Bits subtract_down_to_zero(Bits a, Bits b) {
   return Bits(_mm256_subs_epu8(__m256i(a), __m256i(b)));

@@ -14,7 +14,6 @@ namespace {
 
 #include "gemm/quantized/microkernels-inl.h"
 
-KP_INLINE Bits multiply_bytes(Bits a, Bits b) { return Bits(_mm512_maddubs_epi16(__m512i(a), __m512i(b))); }
 KP_INLINE Bits multiply_halves(Bits a, Bits b) { return Bits(_mm512_madd_epi16(__m512i(a), __m512i(b))); }
 KP_INLINE Bits subtract_down_to_zero(Bits a, Bits b) {
   return Bits(_mm512_subs_epu8(__m512i(a), __m512i(b)));

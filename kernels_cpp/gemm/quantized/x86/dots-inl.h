@@ -7,11 +7,24 @@ struct SmallBytes {
   using Element = int8_t;
   static constexpr bool kNarrow = true;
 
+  // In assembly, since gcc 12 copies each result to another register after an intrinsic.
   KP_INLINE static Bits product(Bits weights, Bits values) {
-    return Simd::in_order(multiply_bytes(weights, values));
+    Bits sums;
+    asm volatile("vpmaddubsw %2, %1, %0" : "=v"(sums) : "v"(weights), "v"(values));
+    return sums;
   }
-  KP_INLINE static Bits add(Bits a, Bits b) { return Simd::in_order(Bits(Halfwords(a) + Halfwords(b))); }
+  KP_INLINE static Bits add(Bits a, Bits b) {
+    asm volatile("vpaddw %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+    return a;
+  }
   KP_INLINE static Bits total(Bits sum) { return multiply_halves(sum, Bits(kOnes)); }
+};
+
+// Nor can those of 5 and 6 bits, but a 16-bit sum holds only 4 or 2 of its results, of 2 * 127 * 31 or 63.
+template <int kCount>
+struct ShortRuns : SmallBytes {
+  static constexpr bool kNarrow = false;
+  static constexpr int kRun = kCount;
 };
 
 // Full-range weights of 8 bits could saturate it, so they are widened to 16 bits for VPMADDWD.

@@ -1,5 +1,5 @@
 // Builds the integer sets for x86 without VNNI. Included inside a target region, after microkernels-inl.h and
-// these functions of two Bits: multiply_bytes (VPMADDUBSW), multiply_halves (VPMADDWD) and
+// these functions of two Bits: multiply_halves (VPMADDWD) and
 // subtract_down_to_zero (VPSUBUSB).
 
 // clang-format off
@@ -10,7 +10,7 @@
 template <const floats::Microkernels& kFloats, TileSizes kSizes>
 constexpr NbitsMicrokernels kInt8WithoutVnni{
     kFloats,
-    {kInt8Method<SmallBytes, 2, kSizes>, kInt8Method<SmallBytes, 4, kSizes>, kInt8Method<Halves, 8, kSizes>}};
+    {kInt8Method<SmallBytes, 2, kSizes>, kInt8Method<SmallBytes, 4, kSizes>, kInt8Method<ShortRuns<4>, 5, kSizes>, kInt8Method<ShortRuns<2>, 6, kSizes>, kInt8Method<Halves, 8, kSizes>}};
 
 template <const floats::Microkernels& kFloats, TileSizes kSizes>
 constexpr DynamicMicrokernels kSevenBits{
