@@ -16,8 +16,10 @@ import kernelpick as kp
 BLOCK_SIZE = 32
 CHUNK = 256  # tokens in one pass, which bounds the memory of a long prompt's activations
 
-# The output layer's bits, by those of the others. Its errors reach the logits undiluted.
-OUTPUT_BITS = {4: 6, 5: 6, 6: 6, 8: 8, None: None}
+# Two kinds of matrix get more bits than the others. The values are 3% of SmolLM2's layers, and at 5 bits they
+# would cause over a quarter of its error. The output layer's errors reach the logits undiluted.
+VALUE_BITS = 8
+OUTPUT_BITS = {4: 5, 5: 6, 6: 6, 8: 8, None: None}
 
 
 def prepack(parts: list[Any], bits: int | None, block_size: int, activation: str | None) -> Any:
@@ -46,8 +48,8 @@ class SideBySide:
     def __init__(self, products: list[Any]) -> None:
         self.products, self.nbytes = products, sum(each.nbytes for each in products)
 
-    def __call__(self, x: Floats) -> Floats:
-        return np.concatenate([product(x) for product in self.products], -1)
+    def __call__(self, x: Floats, out: Floats | None = None) -> Floats:
+        return np.concatenate([product(x) for product in self.products], -1, out=out)
 
 
 def linear(parts: list[Matrix], bits: int | None, block_size: int, activation: str | None = None) -> Any:
@@ -61,39 +63,52 @@ def rms_norm(model: Model, name: str) -> Any:
     return kp.rms_norm.prepack(gamma=model.vector(name), eps=model.config["rms_norm_eps"], keep_sum=True)
 
 
+class Pass:
+    """The arrays that every layer uses in turn for some tokens, and the views of them that attention takes."""
+
+    def __init__(self, model: Model, start: int, tokens: int) -> None:
+        heads, groups = model.config["num_attention_heads"], model.config["num_key_value_heads"]
+        size, self.start, self.end = model.config["head_dim"], start, start + tokens
+        angles = np.outer(np.arange(self.start, self.end), model.frequencies)
+        cos, sin = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
+        self.cos, self.sin, self.interleaved = cos, sin, model.config["rope_interleaved"]
+
+        projected = np.empty((tokens, (heads + 2 * groups) * size), np.float32)
+        self.queries_and_keys, self.values = np.split(projected, [(heads + groups) * size], 1)
+        by_head = projected.reshape(1, tokens, -1, size).swapaxes(1, 2)
+        self.turned, self.queries = by_head[:, :-groups], by_head[:, :heads]
+        self.to_cache = by_head[0, heads:].reshape(2, 1, groups, tokens, size)
+        self.context = np.empty((tokens, heads * size), np.float32)
+        self.context_by_head = self.context.reshape(1, tokens, heads, size).swapaxes(1, 2)
+
+    def attend(self, cache: NDArray[Any]) -> Floats:
+        """Adds the projected keys and values to a layer's, which are [2, 1, groups, room, head size]."""
+        kp.rotary(self.turned, self.cos, self.sin, interleaved=self.interleaved, out=self.turned)
+        cache[..., self.start : self.end, :] = self.to_cache
+        kp.attention(self.queries, cache[0], cache[1], causal=True, length=self.end, out=self.context_by_head)
+        return self.context
+
+
 class Layer:
     def __init__(self, model: Model, prefix: str, bits: int | None, block_size: int) -> None:
-        def product(*names: str, activation: str | None = None) -> Any:
+        def product(*names: str, bits: int | None = bits, activation: str | None = None) -> Any:
             return linear([model.matrix(f"{prefix}.{name}") for name in names], bits, block_size, activation)
 
-        self.heads, self.interleaved = model.config["num_attention_heads"], model.config["rope_interleaved"]
-        self.project = product("self_attn.q_proj", "self_attn.k_proj", "self_attn.v_proj")
+        self.queries_and_keys = product("self_attn.q_proj", "self_attn.k_proj")
+        self.values = product("self_attn.v_proj", bits=bits and VALUE_BITS)
         self.mix = product("self_attn.o_proj")
         self.gate, self.up = product("mlp.gate_proj", activation="silu"), product("mlp.up_proj")
         self.down = product("mlp.down_proj")
         self.first_norm = rms_norm(model, f"{prefix}.input_layernorm")
         self.second_norm = rms_norm(model, f"{prefix}.post_attention_layernorm")
-        parts = self.project, self.mix, self.gate, self.up, self.down, self.first_norm, self.second_norm
-        self.nbytes = sum(part.nbytes for part in parts)
+        self.nbytes = sum(getattr(part, "nbytes", 0) for part in vars(self).values())
 
-    def __call__(
-        self, x: Floats, skip: Floats | None, cache: NDArray[Any], start: int, cos: Floats, sin: Floats
-    ) -> tuple[Floats, Floats]:
-        """The input is `x + skip`, and the output two addends too, since the next norm adds them for nothing.
-
-        `cache` has the keys and the values, [2, 1, groups, room, head size]. Its rows from `start` are filled.
-        """
-        (_, _, groups, _, size), end = cache.shape, start + len(x)
+    def __call__(self, x: Floats, skip: Floats | None, cache: NDArray[Any], now: Pass) -> tuple[Floats, Floats]:
+        """The input is `x + skip`, and the output two addends too, since the next norm adds them for nothing."""
         normed, x = self.first_norm(x, skip=skip)
-        heads = self.project(normed).reshape(1, len(x), -1, size).swapaxes(1, 2)
-        turned = heads[:, :-groups]  # the queries and the keys
-        kp.rotary(turned, cos, sin, interleaved=self.interleaved, out=turned)
-        cache[:, 0, :, start:end] = heads[0, self.heads :].reshape(2, groups, -1, size)
-
-        context = np.empty((1, len(x), self.heads, size), np.float32)
-        queries = heads[:, : self.heads]
-        kp.attention(queries, cache[0], cache[1], causal=True, length=end, out=context.swapaxes(1, 2))
-        normed, x = self.second_norm(self.mix(context.reshape(len(x), -1)), skip=x)
+        self.queries_and_keys(normed, out=now.queries_and_keys)
+        self.values(normed, out=now.values)
+        normed, x = self.second_norm(self.mix(now.attend(cache)), skip=x)
         gated = self.gate(normed)
         gated *= self.up(normed)
         return self.down(gated), x
@@ -129,10 +144,9 @@ class Decoder:
         states = []
         for first in range(0, len(ids), CHUNK):
             x, skip = self.model.embeddings(ids[first : first + CHUNK]), None
-            angles = np.outer(start + first + np.arange(len(x)), self.model.frequencies)
-            cos, sin = np.cos(angles).astype(np.float32), np.sin(angles).astype(np.float32)
+            now = Pass(self.model, start + first, len(x))
             for layer, its_cache in zip(self.layers, cache, strict=True):
-                x, skip = layer(x, skip, its_cache, start + first, cos, sin)
+                x, skip = layer(x, skip, its_cache, now)
             states.append(self.norm(x, skip=skip)[0])
         return np.concatenate(states)
 
