@@ -140,11 +140,11 @@ class Call:
         outputs = [self.view.output(_array_like(spec), tensors) for spec in plan.results]
         given = [name for name in slots if name in arguments or name in self.arrays]
         is_in_order = all(each.flags.c_contiguous for each in outputs)
-        bound = _bound(function, plan, values, given) if is_in_order else None
+        bound = native_plan(function, plan, values, given) if is_in_order else None
         return Planned(bound, given, outputs, is_plain and self._layer is not None)
 
 
-def _bound(function: Dispatcher, plan: Plan, values: Values, given: list[str]) -> object:
+def native_plan(function: Dispatcher, plan: Plan, values: Values, given: list[str]) -> object:
     """None unless C++ alone can try the kernels in their order, up to a built-in one."""
     try:
         native, values = for_c(plan, values, given, None)

@@ -39,6 +39,29 @@ class Step:
         }
 
 
+class Heads(NamedTuple):
+    """A node of attention or rotary. providers/onnxruntime/attention/ has a function for each kind."""
+
+    kind: str
+    inputs: dict[str, str]  # values' names, by the names that the function asks for
+    outputs: dict[str, str]
+    heads: int = 0  # 0 if the tensors' shapes tell
+    groups: int = 0
+    causal: bool = False
+    window: int | None = None
+    scale: float | None = None
+    softcap: float | None = None
+    rotated: int = 0  # of a head's elements; 0 for all
+    interleaved: bool = False
+    filler: float = 0  # the score of a key that a padding mask or a condition hides
+    hides_true: bool = False  # whether the condition is true for the keys that it hides
+    # The permutations of the Transposes that it absorbs.
+    query_order: tuple[int, ...] = ()
+    key_order: tuple[int, ...] = ()
+    value_order: tuple[int, ...] = ()
+    output_order: tuple[int, ...] = ()
+
+
 @dataclass(frozen=True)
 class Group:
     nodes: list[Node]
@@ -50,6 +73,7 @@ class Group:
     axis: int | None
     merges_leading_axes: bool  # whether the inputs need only have as many rows, in whatever shape
     has_one_line: bool  # whether there are rows only in a batch of one, whose pixels they are
+    heads: Heads | None = None  # if set, the steps only name its ops and its values
 
 
 def outline(constants: dict[str, Any]) -> tuple[Hashable, ...]:

@@ -12,6 +12,7 @@ from kernelpick.onnxruntime._calls import Call, PackedLayers
 from kernelpick.onnxruntime._graph import Graph
 from kernelpick.onnxruntime._group import Group
 from kernelpick.onnxruntime._layer import Layer
+from kernelpick.onnxruntime._op_caller import HeadsLayer, OpCallers
 from kernelpick.onnxruntime._partition import Partition
 from kernelpick.onnxruntime._policy import Policy
 from kernelpick.onnxruntime._settings import NAME, Settings
@@ -61,13 +62,14 @@ class Session:
         self._policy = Policy(self._observer.cpu if self._observer else None)
         self._options = SessionOptions(self._settings.threads)
         self._layers, self._programs = PackedLayers(), dict[Hashable, _native.OnnxPrograms]()
+        self._callers, self._has_compiled = OpCallers(self._options.applied), False
         self._groups: dict[int, Group] = {}  # the last graph's, by each of their nodes' ids
         self.wants_nhwc = False
         # These releases number the fused nodes of each graph anew, and then fail on the names that clash.
         self._has_one_graph_only = release in ("1.24.0", "1.24.1", "1.24.2", "1.24.3")
 
     def claim(self, native: _native.OnnxGraph) -> list[Group]:
-        is_full = self._has_one_graph_only and self._programs
+        is_full = self._has_one_graph_only and self._has_compiled
         bar = (
             "ONNX Runtime before 1.24.4 lets us take nodes in only one of a model's graphs"
             if is_full
@@ -89,13 +91,15 @@ class Session:
             )
         return partition.groups
 
-    def compile(self, native: _native.OnnxGraph, inputs: list[str], outputs: list[str]) -> Layer:
-        graph, self.wants_nhwc = Graph(native), False
+    def compile(self, native: _native.OnnxGraph, inputs: list[str], outputs: list[str]) -> Layer | HeadsLayer:
+        graph, self.wants_nhwc, self._has_compiled = Graph(native), False, True
         group = self._groups[graph.nodes[0].id]
         for node in group.nodes:
             del self._groups[node.id]
         if self._observer:
             self._observer.compiled()
+        if group.heads:
+            return self._callers.layer(group.heads, inputs, outputs)
         with self._options.applied():
             calls = [Call(step, graph, self._layers) for step in group.steps]
         return Layer(group, calls, inputs, outputs, self._programs, self._options.applied)

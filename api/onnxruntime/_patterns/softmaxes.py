@@ -14,6 +14,7 @@ from kernelpick.onnxruntime._patterns.quantizers import (
     read_quantized,
     require_one_type,
 )
+from kernelpick.onnxruntime._patterns.spelt_out_attention import spelt_out_attention
 from kernelpick.onnxruntime._views import Merged, View
 from kernelpick.registry.ops.op import Op
 
@@ -35,6 +36,8 @@ def _quantized_group(match: Match, x: Quantized, y: Quantized, axis: int, opset:
 
 @starts_from("Softmax")
 def _softmax(match: Match, node: Node) -> Group:
+    if group := spelt_out_attention(match, node):
+        return group
     (x,), (y,) = node.inputs, node.outputs
     if match.require_type(x, FLOATS) == "float16":
         leave(

@@ -12,7 +12,6 @@
 #include "bindings/report.h"
 #include "exec/run.h"
 #include "providers/onnxruntime/host_pool.h"
-#include "runtime/pool.h"
 
 namespace kp::ort {
 namespace {
@@ -28,18 +27,7 @@ int64_t count_of(std::span<const int64_t> sizes) {
 }  // namespace
 
 FusedNode::FusedNode(const Api& api, py::object layer)
-    : Computation{.create_state = [](Computation*, void*, void** state) -> Status* {
-                    // By now ONNX Runtime has freed the weights that we packed.
-                    if (packed_since_trim >= kBytesWorthTrimming) packed_since_trim = 0, runtime::trim_heap();
-                    return *state = nullptr, nullptr;
-                  },
-                  .compute =
-                      [](Computation* self, void*, KernelContext* context) {
-                        FusedNode& node = *static_cast<FusedNode*>(self);
-                        return node.api_.guarded([&] { node.run(context); });
-                      },
-                  .release_state = [](Computation*, void*) {}},
-      api_(api),
+    : CompiledNode(api),
       layer_(layer),
       input_places_(layer.attr("input_places").cast<std::vector<size_t>>()),
       output_count_(py::len(layer.attr("outputs"))),
@@ -52,8 +40,11 @@ FusedNode::FusedNode(const Api& api, py::object layer)
     constants_.push_back(reinterpret_cast<void*>(address.cast<uintptr_t>()));
 }
 
+void FusedNode::loaded() noexcept {
+  if (packed_since_trim >= kBytesWorthTrimming) packed_since_trim = 0, runtime::trim_heap();
+}
+
 void FusedNode::run(KernelContext* context) {
-  runtime::prepare_thread();
   const Inputs inputs = read_inputs(context);
   const std::shared_ptr<const Program> program = program_for(inputs.shapes);
   // Only Python can tell whether an open trace is this thread's.
@@ -163,10 +154,7 @@ bool FusedNode::run_native(KernelContext* context, const Inputs& inputs, const P
     void* arrays[exec::kMaxParameters + exec::kMaxResults];
     std::transform(places.begin(), places.end(), arrays, [&](size_t place) { return addresses[place]; });
     bindings::Report report;
-    // A provider cannot keep ONNX Runtime's workers from spinning, so the efficient mode leaves them asleep.
-    const runtime::Environment environment =
-        bound.spin ? pool.environment(bound.threads, &report)
-                   : runtime::on_own_pool(bound.threads, /*spin=*/false, &report);
+    const runtime::Environment environment = pool.environment(bound, &report);
     variation.packed = packed < 0 ? nullptr : addresses[packed];
     if (exec::run(*bound.plan, arrays, variation, environment).status != KP_DONE) return false;
     if (report.has_log()) in_python([&] { report.emit_log(); });

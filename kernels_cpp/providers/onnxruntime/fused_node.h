@@ -3,13 +3,13 @@
 
 #include <optional>
 
-#include "providers/onnxruntime/api.h"
+#include "providers/onnxruntime/compiled_node.h"
 #include "providers/onnxruntime/gil.h"
 #include "providers/onnxruntime/program.h"
 
 namespace kp::ort {
 
-class FusedNode : public Computation {
+class FusedNode : public CompiledNode {
  public:
   // `layer` is a _layer.Layer. It needs the GIL.
   FusedNode(const Api& api, py::object layer);
@@ -22,7 +22,8 @@ class FusedNode : public Computation {
     std::span<const int64_t> leading;  // the axes that count the rows
   };
 
-  void run(KernelContext* context);
+  void loaded() noexcept override;
+  void run(KernelContext* context) override;
   Inputs read_inputs(const KernelContext* context) const;
   py::list shapes_for_python(const Shapes& shapes) const;
   std::shared_ptr<const Program> program_for(const Shapes& shapes);
@@ -31,7 +32,6 @@ class FusedNode : public Computation {
   bool run_native(KernelContext* context, const Inputs& inputs, const Program& program) const;
   void run_in_python(KernelContext* context, const Inputs& inputs, const Program& program) const;
 
-  const Api& api_;
   const Reference layer_;
   const std::vector<size_t> input_places_;  // among the fused node's
   const size_t output_count_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <atomic>
 
+#include "runtime/pool.h"
+
 namespace kp::ort {
 namespace {
 
@@ -53,8 +55,10 @@ void parallel_for(void* opaque, ptrdiff_t count, int threads, runtime::Task task
 
 }  // namespace
 
-runtime::Environment HostPool::environment(int threads, runtime::Sink* sink) {
-  return {parallel_for, this, threads, sink};
+// A provider cannot keep ONNX Runtime's workers from spinning, so the efficient mode leaves them asleep.
+runtime::Environment HostPool::environment(const bindings::Bound& bound, runtime::Sink* sink) {
+  if (!bound.spin) return runtime::on_own_pool(bound.threads, /*spin=*/false, sink);
+  return {parallel_for, this, bound.threads, sink};
 }
 
 }  // namespace kp::ort

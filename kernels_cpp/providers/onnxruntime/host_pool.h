@@ -1,6 +1,7 @@
 // Runs a kernel's tasks on ONNX Runtime's own threads.
 #pragma once
 
+#include "bindings/bound.h"
 #include "providers/onnxruntime/api.h"
 #include "runtime/context.h"
 
@@ -11,7 +12,7 @@ struct HostPool {
   const KernelContext* context;
 
   // It lasts as long as this.
-  runtime::Environment environment(int threads, runtime::Sink* sink);
+  runtime::Environment environment(const bindings::Bound& bound, runtime::Sink* sink);
 };
 
 }  // namespace kp::ort

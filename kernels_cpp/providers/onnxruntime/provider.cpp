@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "providers/onnxruntime/attention/node.h"
 #include "providers/onnxruntime/fused_node.h"
 #include "providers/onnxruntime/graph.h"
 
@@ -27,7 +28,7 @@ class OurProvider : public Provider {
                  .release_computations =
                      [](Provider*, Computation** nodes, size_t count) {
                        std::for_each_n(nodes, count,
-                                       [](auto* node) { delete static_cast<FusedNode*>(node); });
+                                       [](auto* node) { delete static_cast<CompiledNode*>(node); });
                      },
                  .preferred_layout = through<&OurProvider::tell_layout>,
                  .set_dynamic_options = through<&OurProvider::set_options>},
@@ -54,7 +55,7 @@ class OurProvider : public Provider {
 
   void compile_groups(const Graph** groups, const Node** fused, size_t count, Computation** computations,
                       Node**) {
-    std::vector<std::unique_ptr<FusedNode>> nodes;
+    std::vector<std::unique_ptr<CompiledNode>> nodes;
     for (size_t place = 0; place < count; ++place) {
       const auto names = [&](auto size, auto fill) {
         py::list all;
@@ -62,9 +63,13 @@ class OurProvider : public Provider {
         return all;
       };
       const LentGraph lent(api_, groups[place]);
-      nodes.push_back(std::make_unique<FusedNode>(
-          api_, session_.call("compile", lent.view, names(api_.Node_GetNumInputs, api_.Node_GetInputs),
-                              names(api_.Node_GetNumOutputs, api_.Node_GetOutputs))));
+      const py::object layer = session_.call("compile", lent.view, names(api_.Node_GetNumInputs, api_.Node_GetInputs),
+                                             names(api_.Node_GetNumOutputs, api_.Node_GetOutputs));
+      if (py::hasattr(layer, "form")) {
+        nodes.push_back(std::make_unique<HeadsNode>(api_, layer));
+      } else {
+        nodes.push_back(std::make_unique<FusedNode>(api_, layer));
+      }
     }
     for (size_t place = 0; place < count; ++place) computations[place] = nodes[place].release();
   }
@@ -166,4 +171,5 @@ extern "C" PYBIND11_EXPORT Status* ReleaseEpFactory(Factory* factory) {
 void kp::bindings::bind_onnxruntime(py::module_& module) {
   ort::bind_graph(module);
   py::class_<ort::Programs, std::shared_ptr<ort::Programs>>(module, "OnnxPrograms").def(py::init());
+  py::class_<ort::OpCaller, std::shared_ptr<ort::OpCaller>>(module, "OnnxOpCaller").def(py::init<py::object>());
 }
