@@ -22,6 +22,7 @@ from kernelpick.registry.ops.spec import Spec as Spec
 from kernelpick.registry.options import configure as configure
 from kernelpick.hal import cpu as cpu
 from kernelpick.registry.ops.defining import define_op as define_op
+from kernelpick._ops.quantized.gguf_tensors import from_gguf as from_gguf
 from kernelpick._include import get_include as get_include
 from kernelpick.registry.plugins.loading import load_plugin as load_plugin
 from kernelpick.registry.options import options as options
@@ -31,16 +32,119 @@ from kernelpick.registry.tuning.tuner import tune as tune
 from kernelpick.registry.verification import verify as verify
 
 __all__ = [
-    "DispatchError", "Spec", "configure", "conv2d", "cpu", "define_op", "dynamic_quantize_matmul", "gemm",
-    "get_include", "group_norm", "hal", "layer_norm", "load_plugin", "matmul", "matmul_nbits", "moe",
-    "options", "qlinear_conv2d", "qlinear_softmax", "qmoe", "quantize", "rms_norm", "softmax", "trace",
-    "tune", "verify",
+    "DispatchError", "Spec", "attention", "configure", "conv2d", "cpu", "define_op",
+    "dynamic_quantize_matmul", "from_gguf", "gemm", "get_include", "group_norm", "hal", "layer_norm",
+    "load_plugin", "matmul", "matmul_nbits", "moe", "options", "qlinear_conv2d", "qlinear_softmax", "qmoe",
+    "quantize", "rms_norm", "rotary", "softmax", "trace", "tune", "verify",
 ]
 
 class _SupportsDLPack(Protocol):
     def __dlpack__(self) -> object: ...
 
 _ArrayLike: TypeAlias = ArrayLike | _SupportsDLPack
+
+class _Attention(Op):
+    """softmax(scale * q @ k.T + mask) @ v, without ever holding all the scores.
+
+    `q` is [B, H, T, D], `k` is [B, G, S, D] and `v` is [B, G, S, Dv], with any strides. Each group of H / G
+    heads shares its keys and values, which may be of half precision beside a float32 `q`. `scale` is
+    `D ** -0.5` by default.
+
+    Only the first `length` keys are read: one number, or one for each of the batch. Query t stands at
+    `length - T + t`. `causal` hides the keys after that, and `window` then all but the last so many. `mask`
+    broadcasts to [B, H, T, S], and is true for the keys that are seen, or holds floats to add. `softcap`
+    first replaces each score s by `softcap * tanh(s / softcap)`. A query that sees no key gives zeros.
+
+    >>> import kernelpick as kp, numpy as np
+    >>> q = k = np.zeros((1, 1, 3, 8), np.float32)
+    >>> v = np.array([2, 4, 9], np.float32).reshape(1, 1, 3, 1)
+    >>> kp.attention(q, k, v, causal=True).ravel()
+    array([2., 3., 5.], dtype=float32)
+    """
+    def __call__(
+        self, q: _ArrayLike, k: _ArrayLike, v: _ArrayLike, *, mask: _ArrayLike | None = None,
+        causal: bool = False, scale: SupportsFloat | None = None,
+        length: SupportsIndex | _ArrayLike | None = None, window: SupportsIndex | None = None,
+        softcap: SupportsFloat | None = None, out: _ArrayLike | None = None, kernel: str | None = None,
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
+        """softmax(scale * q @ k.T + mask) @ v, without ever holding all the scores.
+
+        `q` is [B, H, T, D], `k` is [B, G, S, D] and `v` is [B, G, S, Dv], with any strides. Each group of H / G
+        heads shares its keys and values, which may be of half precision beside a float32 `q`. `scale` is
+        `D ** -0.5` by default.
+
+        Only the first `length` keys are read: one number, or one for each of the batch. Query t stands at
+        `length - T + t`. `causal` hides the keys after that, and `window` then all but the last so many. `mask`
+        broadcasts to [B, H, T, S], and is true for the keys that are seen, or holds floats to add. `softcap`
+        first replaces each score s by `softcap * tanh(s / softcap)`. A query that sees no key gives zeros.
+
+        >>> import kernelpick as kp, numpy as np
+        >>> q = k = np.zeros((1, 1, 3, 8), np.float32)
+        >>> v = np.array([2, 4, 9], np.float32).reshape(1, 1, 3, 1)
+        >>> kp.attention(q, k, v, causal=True).ravel()
+        array([2., 3., 5.], dtype=float32)
+        """
+    def explain(
+        self, q: _ArrayLike, k: _ArrayLike, v: _ArrayLike, *, mask: _ArrayLike | None = None,
+        causal: bool = False, scale: SupportsFloat | None = None,
+        length: SupportsIndex | _ArrayLike | None = None, window: SupportsIndex | None = None,
+        softcap: SupportsFloat | None = None, out: _ArrayLike | None = None, kernel: str | None = None,
+        cpu: hal.Cpu | None = None,
+    ) -> Explanation:
+        """Says which kernel this call would use, and why, without running anything.
+
+        With `cpu`, it answers for a full build on that machine.
+        """
+    def bind(
+        self, q: _ArrayLike, k: _ArrayLike, v: _ArrayLike, *, mask: _ArrayLike | None = None,
+        causal: bool = False, scale: SupportsFloat | None = None,
+        length: SupportsIndex | _ArrayLike | None = None, window: SupportsIndex | None = None,
+        softcap: SupportsFloat | None = None, out: _ArrayLike | None = None, kernel: str | None = None,
+    ) -> Bound:
+        """This call's plan for C: `bound.function(bound.context, arrays)` runs it, and returns 0 for success.
+
+        `arrays` has the addresses of the arrays that are given here, in the signature's order, and then of
+        the results. They must have the same shapes, types and strides. The other arguments stay as they are.
+        """
+    def reference(
+        self, q: _ArrayLike, k: _ArrayLike, v: _ArrayLike, *, mask: _ArrayLike | None = None,
+        causal: bool = False, scale: SupportsFloat | None = None,
+        length: SupportsIndex | _ArrayLike | None = None, window: SupportsIndex | None = None,
+        softcap: SupportsFloat | None = None,
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
+        """The op's formula, in float64. It updates the same arguments as a call does."""
+    def prepack(
+        self, kernel: str | None = None, *, q: _ArrayLike = ..., k: _ArrayLike = ..., v: _ArrayLike = ...,
+        mask: _ArrayLike | None = ..., causal: bool = ..., scale: SupportsFloat | None = ...,
+        length: SupportsIndex | _ArrayLike | None = ..., window: SupportsIndex | None = ...,
+        softcap: SupportsFloat | None = ...,
+    ) -> Prepacked:
+        """Fixes some arguments, and packs the weights among them once.
+
+        The result is called with the other arguments. With `kernel`, the weights get that kernel's
+        layout, and it goes first in every call that it can run.
+        """
+
+attention: _Attention
+"""`attention(q, k, v, *, mask=None, causal=False, scale=None, length=None, window=None, softcap=None, out=None, kernel=None)`
+
+softmax(scale * q @ k.T + mask) @ v, without ever holding all the scores.
+
+`q` is [B, H, T, D], `k` is [B, G, S, D] and `v` is [B, G, S, Dv], with any strides. Each group of H / G
+heads shares its keys and values, which may be of half precision beside a float32 `q`. `scale` is
+`D ** -0.5` by default.
+
+Only the first `length` keys are read: one number, or one for each of the batch. Query t stands at
+`length - T + t`. `causal` hides the keys after that, and `window` then all but the last so many. `mask`
+broadcasts to [B, H, T, S], and is true for the keys that are seen, or holds floats to add. `softcap`
+first replaces each score s by `softcap * tanh(s / softcap)`. A query that sees no key gives zeros.
+
+>>> import kernelpick as kp, numpy as np
+>>> q = k = np.zeros((1, 1, 3, 8), np.float32)
+>>> v = np.array([2, 4, 9], np.float32).reshape(1, 1, 3, 1)
+>>> kp.attention(q, k, v, causal=True).ravel()
+array([2., 3., 5.], dtype=float32)
+"""
 
 class _Conv2D(Op):
     """activation(conv(x, w) + bias + residual), for `x` of [N, C, H, W] and `w` of [O, C / groups, kh, kw].
@@ -554,7 +658,7 @@ array([[1.5, 0. ]], dtype=float32)
 """
 
 class _MatmulNbits(Op):
-    """activation(a @ W.T + bias), for weights of 2, 4 or 8 bits in the layout of ONNX Runtime's MatMulNBits.
+    """activation(a @ W.T + bias), for weights of 2, 4, 5, 6 or 8 bits, laid out as in MatMulNBits.
 
     `W[n, k] = (b[n, k] - zero_points[n, k // block_size]) * scales[n, k // block_size]`. `quantize` makes
     these arguments from float weights. `compute="int8"` first rounds each block of `a` to 8 bits, which
@@ -571,7 +675,7 @@ class _MatmulNbits(Op):
         bias: _ArrayLike | None = None, activation: str | None = None, compute: str = "float",
         out: _ArrayLike | None = None, kernel: str | None = None,
     ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
-        """activation(a @ W.T + bias), for weights of 2, 4 or 8 bits in the layout of ONNX Runtime's MatMulNBits.
+        """activation(a @ W.T + bias), for weights of 2, 4, 5, 6 or 8 bits, laid out as in MatMulNBits.
 
         `W[n, k] = (b[n, k] - zero_points[n, k // block_size]) * scales[n, k // block_size]`. `quantize` makes
         these arguments from float weights. `compute="int8"` first rounds each block of `a` to 8 bits, which
@@ -624,7 +728,7 @@ class _MatmulNbits(Op):
 matmul_nbits: _MatmulNbits
 """`matmul_nbits(a, b, scales, zero_points=None, *, bits=4, block_size=32, k=None, bias=None, activation=None, compute='float', out=None, kernel=None)`
 
-activation(a @ W.T + bias), for weights of 2, 4 or 8 bits in the layout of ONNX Runtime's MatMulNBits.
+activation(a @ W.T + bias), for weights of 2, 4, 5, 6 or 8 bits, laid out as in MatMulNBits.
 
 `W[n, k] = (b[n, k] - zero_points[n, k // block_size]) * scales[n, k // block_size]`. `quantize` makes
 these arguments from float weights. `compute="int8"` first rounds each block of `a` to 8 bits, which
@@ -1107,6 +1211,81 @@ result is (y, s).
 >>> import kernelpick as kp, numpy as np
 >>> kp.rms_norm(np.array([1, -7], np.float32), [5.0, 10.0], eps=0)
 array([  1., -14.], dtype=float32)
+"""
+
+class _Rotary(Op):
+    """Rotary position embedding: each pair (a, b) of a head becomes (a cos - b sin, a sin + b cos).
+
+    `x` is [B, H, T, D]. `cos` and `sin` are [P, R / 2], and turn a head's first R elements. `positions` is
+    the first token's row in them, or each token's, as [B, T]. A pair is the elements i and i + R / 2, or
+    neighbours if `interleaved`. `out=x` makes no copy.
+
+    >>> import kernelpick as kp, numpy as np
+    >>> x = np.array([1, 2, 3], np.float32).reshape(1, 1, 1, 3)
+    >>> kp.rotary(x, [[1.0], [0.0]], [[0.0], [1.0]], positions=1).ravel()
+    array([-2.,  1.,  3.], dtype=float32)
+    """
+    def __call__(
+        self, x: _ArrayLike, cos: _ArrayLike, sin: _ArrayLike, *, positions: SupportsIndex | _ArrayLike = 0,
+        interleaved: bool = False, out: _ArrayLike | None = None, kernel: str | None = None,
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
+        """Rotary position embedding: each pair (a, b) of a head becomes (a cos - b sin, a sin + b cos).
+
+        `x` is [B, H, T, D]. `cos` and `sin` are [P, R / 2], and turn a head's first R elements. `positions` is
+        the first token's row in them, or each token's, as [B, T]. A pair is the elements i and i + R / 2, or
+        neighbours if `interleaved`. `out=x` makes no copy.
+
+        >>> import kernelpick as kp, numpy as np
+        >>> x = np.array([1, 2, 3], np.float32).reshape(1, 1, 1, 3)
+        >>> kp.rotary(x, [[1.0], [0.0]], [[0.0], [1.0]], positions=1).ravel()
+        array([-2.,  1.,  3.], dtype=float32)
+        """
+    def explain(
+        self, x: _ArrayLike, cos: _ArrayLike, sin: _ArrayLike, *, positions: SupportsIndex | _ArrayLike = 0,
+        interleaved: bool = False, out: _ArrayLike | None = None, kernel: str | None = None,
+        cpu: hal.Cpu | None = None,
+    ) -> Explanation:
+        """Says which kernel this call would use, and why, without running anything.
+
+        With `cpu`, it answers for a full build on that machine.
+        """
+    def bind(
+        self, x: _ArrayLike, cos: _ArrayLike, sin: _ArrayLike, *, positions: SupportsIndex | _ArrayLike = 0,
+        interleaved: bool = False, out: _ArrayLike | None = None, kernel: str | None = None,
+    ) -> Bound:
+        """This call's plan for C: `bound.function(bound.context, arrays)` runs it, and returns 0 for success.
+
+        `arrays` has the addresses of the arrays that are given here, in the signature's order, and then of
+        the results. They must have the same shapes, types and strides. The other arguments stay as they are.
+        """
+    def reference(
+        self, x: _ArrayLike, cos: _ArrayLike, sin: _ArrayLike, *, positions: SupportsIndex | _ArrayLike = 0,
+        interleaved: bool = False,
+    ) -> np.ndarray[tuple[Any, ...], np.dtype[Any]]:
+        """The op's formula, in float64. It updates the same arguments as a call does."""
+    def prepack(
+        self, kernel: str | None = None, *, x: _ArrayLike = ..., cos: _ArrayLike = ..., sin: _ArrayLike = ...,
+        positions: SupportsIndex | _ArrayLike = ..., interleaved: bool = ...,
+    ) -> Prepacked:
+        """Fixes some arguments, and packs the weights among them once.
+
+        The result is called with the other arguments. With `kernel`, the weights get that kernel's
+        layout, and it goes first in every call that it can run.
+        """
+
+rotary: _Rotary
+"""`rotary(x, cos, sin, *, positions=0, interleaved=False, out=None, kernel=None)`
+
+Rotary position embedding: each pair (a, b) of a head becomes (a cos - b sin, a sin + b cos).
+
+`x` is [B, H, T, D]. `cos` and `sin` are [P, R / 2], and turn a head's first R elements. `positions` is
+the first token's row in them, or each token's, as [B, T]. A pair is the elements i and i + R / 2, or
+neighbours if `interleaved`. `out=x` makes no copy.
+
+>>> import kernelpick as kp, numpy as np
+>>> x = np.array([1, 2, 3], np.float32).reshape(1, 1, 1, 3)
+>>> kp.rotary(x, [[1.0], [0.0]], [[0.0], [1.0]], positions=1).ravel()
+array([-2.,  1.,  3.], dtype=float32)
 """
 
 class _Softmax(Op):

@@ -42,7 +42,9 @@ class Chat:
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
-        "--model", default=MODEL, help="a name on the model hub, a folder, or a .gguf file (default: %(default)s)"
+        "--model",
+        default=MODEL,
+        help="a name on the model hub, a folder, or a .gguf file (default: %(default)s)",
     )
     parser.add_argument(
         "--block-size",
@@ -59,7 +61,9 @@ def main() -> None:
     parser.add_argument("--bits", choices=BITS, default="8", help="of the weights (default: %(default)s)")
     parser.add_argument("--max-tokens", type=int, default=256, help="of the reply (default: %(default)s)")
     parser.add_argument("--system", default=SYSTEM, help="the system message (default: SmolLM2's own)")
-    parser.add_argument("--tokenizer", help="a name or a folder with tokenizer.json (default: the model's own)")
+    parser.add_argument(
+        "--tokenizer", help="a name or a folder with tokenizer.json (default: the model's own)"
+    )
     add_model_options(parser)
     args = parser.parse_args()
     if not args.prompt.strip():
@@ -78,7 +82,9 @@ def main() -> None:
         fail(f"the prompt is too long: {len(prompt)} tokens in the chat format; at most {context - 1} fit")
     with loading(args.model):
         if max(prompt) >= model.vocabulary_size:
-            raise ValueError(f"it has {model.vocabulary_size} tokens, and the tokenizer gave number {max(prompt)}")
+            raise ValueError(
+                f"it has {model.vocabulary_size} tokens, and the tokenizer gave number {max(prompt)}"
+            )
         decoder = Decoder(model, BITS[args.bits], args.block_size)
 
     if isinstance(sys.stdout, io.TextIOWrapper):

@@ -103,7 +103,9 @@ class Layer:
         self.second_norm = rms_norm(model, f"{prefix}.post_attention_layernorm")
         self.nbytes = sum(getattr(part, "nbytes", 0) for part in vars(self).values())
 
-    def __call__(self, x: Floats, skip: Floats | None, cache: NDArray[Any], now: Pass) -> tuple[Floats, Floats]:
+    def __call__(
+        self, x: Floats, skip: Floats | None, cache: NDArray[Any], now: Pass
+    ) -> tuple[Floats, Floats]:
         """The input is `x + skip`, and the output two addends too, since the next norm adds them for nothing."""
         normed, x = self.first_norm(x, skip=skip)
         self.queries_and_keys(normed, out=now.queries_and_keys)
@@ -115,7 +117,9 @@ class Layer:
 
 
 class Decoder:
-    def __init__(self, model: str | Model = MODEL, bits: int | None = None, block_size: int = BLOCK_SIZE) -> None:
+    def __init__(
+        self, model: str | Model = MODEL, bits: int | None = None, block_size: int = BLOCK_SIZE
+    ) -> None:
         """`bits` is for the matrices that the model holds as floats. With it, activations are rounded too."""
         self.model = model = open_model(model) if isinstance(model, str) else model
         self.config = config = model.config

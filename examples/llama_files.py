@@ -165,4 +165,8 @@ Model = Checkpoint | GgufFile
 
 
 def open_model(name: str) -> Model:
-    return GgufFile(name) if Path(name).suffix.lower() == ".gguf" and not Path(name).is_dir() else Checkpoint(name)
+    return (
+        GgufFile(name)
+        if Path(name).suffix.lower() == ".gguf" and not Path(name).is_dir()
+        else Checkpoint(name)
+    )

@@ -43,7 +43,9 @@ class Predictions:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("text", type=Path, help="a file in UTF-8")
-    parser.add_argument("--gguf", action="append", default=[], metavar="FILE", help="also score this form of the model")
+    parser.add_argument(
+        "--gguf", action="append", default=[], metavar="FILE", help="also score this form of the model"
+    )
     add_model_options(parser)
     args = parser.parse_args()
     try:

@@ -56,5 +56,7 @@ class OpCallers:
 
     def layer(self, form: Heads, inputs: list[str], outputs: list[str]) -> HeadsLayer:
         input_places = [(name, inputs.index(value)) for name, value in form.inputs.items()]
-        output_places = [(name, outputs.index(value)) for name, value in form.outputs.items() if value in outputs]
+        output_places = [
+            (name, outputs.index(value)) for name, value in form.outputs.items() if value in outputs
+        ]
         return HeadsLayer(form, input_places, output_places, *self._both)

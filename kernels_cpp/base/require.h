@@ -14,7 +14,8 @@ inline void require(bool holds, const char* name, const char* expected, double v
   throw std::invalid_argument(message);
 }
 
-// What a parameter of this name must be, in the norms, the softmaxes, attention and the experts. `prepack` asks too.
+// What a parameter of this name must be, in the norms, the softmaxes, attention and the experts. `prepack`
+// asks too.
 struct Rule {
   const char* name;
   const char* expected;
@@ -29,7 +30,8 @@ constexpr Rule kXScale{"x_scale", "finite", [](double x) { return std::isfinite(
 // A smaller scale would resolve values under 2^-110, which the exponential flushes to zero.
 constexpr Rule kYScale{"y_scale", "finite and at least 1e-30",
                        [](double x) { return x >= 1e-30 && std::isfinite(x); }};
-constexpr Rule kScale{"scale", "None, or a finite float32", [](double x) { return std::abs(x) <= __FLT_MAX__; }};
+constexpr Rule kScale{"scale", "None, or a finite float32",
+                      [](double x) { return std::abs(x) <= __FLT_MAX__; }};
 constexpr Rule kSoftcap{"softcap", "None, or a finite float32 above 0",
                         [](double x) { return x >= __FLT_MIN__ && x <= __FLT_MAX__; }};
 constexpr const Rule* kRules[] = {&kEps, &kLimit, &kXScale, &kYScale, &kScale, &kSoftcap};

@@ -24,7 +24,16 @@ class Spec:
     """
 
     __module__ = "kernelpick"
-    __slots__ = ("_any_strides", "_casts", "_channels_last", "_materialized", "_scalars", "dtype", "facts", "shape")
+    __slots__ = (
+        "_any_strides",
+        "_casts",
+        "_channels_last",
+        "_materialized",
+        "_scalars",
+        "dtype",
+        "facts",
+        "shape",
+    )
 
     if TYPE_CHECKING:  # both are None if there is no result
         shape: tuple[int, ...]

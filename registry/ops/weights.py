@@ -88,7 +88,11 @@ class PackedWeights:
 def _as_stored(op: Definition, name: str, source: Array) -> Array:
     if not op.built_in or source.dtype.kind in "iu":
         return source
-    if source.itemsize > 4 if name in op.built_in.narrowed else name in op.built_in.extras + op.built_in.widened:
+    if (
+        source.itemsize > 4
+        if name in op.built_in.narrowed
+        else name in op.built_in.extras + op.built_in.widened
+    ):
         with _native.UsualFloatMode():
             return source.astype(np.float32, copy=False)
     return source

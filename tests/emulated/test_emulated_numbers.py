@@ -65,9 +65,16 @@ def edge_calls(op):
             cycle(["packed", None, "float", "packed"]),
             cycle([F32, np.float16, F32, F32, bfloat16]),
         )
+        odd_widths = [
+            ((1, 100, 35), 5, 32, "packed", np.float16),
+            ((7, 70, 19), 5, 64, None, F32),
+            ((2, 40, 17), 5, 16, None, bfloat16),
+            ((1, 50, 33), 6, 32, None, bfloat16),
+            ((6, 40, 18), 6, 16, "float", np.float16),
+        ]
         others = [
             call
-            for shape, bits, size, zeros, dtype in kinds
+            for shape, bits, size, zeros, dtype in [*kinds, *odd_widths]
             for call in both_computes(*shape, bits=bits, block_size=size, zeros=zeros, dtype=dtype)
         ]
     return calls + list(with_epilogues(others))
@@ -89,7 +96,7 @@ def extreme_calls(op, m):
             yield Call(op, a, {"b": b, "scale": 1.0}, a.astype(int) @ b.astype(int))
     elif op is kp.matmul_nbits:
         a = np.resize(F32([127, -127]), (m, 1)).repeat(512, 1)
-        for bits, compute in [(bits, compute) for bits in (2, 4, 8) for compute in ("float", "int8")]:
+        for bits, compute in [(bits, compute) for bits in (2, 4, 5, 6, 8) for compute in ("float", "int8")]:
             fields = np.resize([0, 2**bits - 1], (6, 1)).repeat(512, 1)
             constants = {"b": pack(fields.reshape(6, 2, 256), bits), "scales": np.ones((6, 2), F32)}
             constants |= {"bits": bits, "block_size": 256, "compute": compute}

@@ -11,10 +11,12 @@ from importlib import import_module
 from itertools import pairwise
 from pathlib import Path
 
+import gguf
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 from safetensors.numpy import save_file
+from support import gguf_files
 
 import kernelpick as kp
 
@@ -102,6 +104,7 @@ def recite(folder, weights, tokens, **changes):
     for i, (token, following) in enumerate(pairwise(tokens)):
         weights["model.embed_tokens.weight"][token, i] = weights["lm_head.weight"][following, i] = 1
     save(folder, weights, tie_word_embeddings=False, **changes)
+    return weights
 
 
 def logits_in_float64(w, ids):
@@ -122,9 +125,10 @@ def logits_in_float64(w, ids):
     for layer in ("layers.0", "layers.1"):
         normed, heads = norm(x, f"{layer}.input_layernorm"), []
         q, k, v = (dense(normed, f"{layer}.self_attn.{name}_proj") for name in "qkv")
-        for h in range(6):
-            scores = np.tril(np.exp(rotate(head(q, h)) @ rotate(head(k, h // 3)).T / 8**0.5))
-            heads.append(scores / scores.sum(1)[:, None] @ head(v, h // 3))
+        share = q.shape[1] // k.shape[1]
+        for h in range(share * 2):
+            scores = np.tril(np.exp(rotate(head(q, h)) @ rotate(head(k, h // share)).T / 8**0.5))
+            heads.append(scores / scores.sum(1)[:, None] @ head(v, h // share))
         x = x + dense(np.hstack(heads), f"{layer}.self_attn.o_proj")
         normed = norm(x, f"{layer}.post_attention_layernorm")
         gate, up = (dense(normed, f"{layer}.mlp.{name}_proj") for name in ("gate", "up"))
@@ -139,9 +143,9 @@ def all_logits(decoder, ids):
 IDS = np.random.default_rng(1).integers(258, size=300).tolist()  # more than one pass takes
 
 
-@pytest.mark.parametrize(("bits", "bound"), [(None, 1e-5), (8, 0.04), (4, 0.4)])
+@pytest.mark.parametrize(("bits", "bound"), [(None, 1e-5), (8, 0.04), (6, 0.1), (5, 0.2), (4, 0.4)])
 def test_logits_against_the_formula(generate, folder, weights, bits, bound):
-    assert len(IDS) > generate.CHUNK
+    assert len(IDS) > import_module("llama").CHUNK
     got, want = all_logits(generate.Decoder(str(folder), bits), IDS), logits_in_float64(weights, IDS)
     assert np.linalg.norm(got - want) <= bound * np.linalg.norm(want)
 
@@ -171,7 +175,9 @@ def test_the_users_text_cannot_hold_special_tokens(generate, folder):
     assert generate.Chat(str(folder)).encode(text, text) == [*turns[0], *turns[1], START, *b"assistant\n"]
 
 
-@pytest.mark.parametrize(("bits", "op"), [("float", "matmul"), ("8", "matmul_nbits"), ("4", "matmul_nbits")])
+@pytest.mark.parametrize(
+    ("bits", "op"), [("float", "matmul"), ("8", "matmul_nbits"), ("5", "matmul_nbits"), ("4", "matmul_nbits")]
+)
 def test_a_reply_keeps_its_multi_byte_characters(run, folder, weights, bits, op):
     recite(folder, weights, [*"\né大🙂!".encode(), END])
     with kp.trace() as calls:
@@ -179,6 +185,7 @@ def test_a_reply_keeps_its_multi_byte_characters(run, folder, weights, bits, op)
     assert (status, out) == (0, "é大🙂!\n")
     assert re.fullmatch(r"prompt: 34 tokens, [\d.]+ tokens/s; generation: 11 tokens, [\d.]+ tokens/s\n", err)
     assert {call.op for call in calls if call.facts.get("prepacked")} == {op}
+    assert {call.op for call in calls} == {op, "attention", "rotary", "rms_norm"}
 
 
 @pytest.mark.parametrize(
@@ -287,22 +294,109 @@ def test_stopping_a_reply(folder, weights, stop, want):
         signal.signal(signal.SIGINT, before)
 
 
-def perplexities(run, *arguments):
+def scores(run, *arguments):
+    """The megabytes, the perplexities and the KL divergences, each by the row's name."""
     status, out, err = run(*arguments, script="perplexity.py")
     assert status == 0, err
-    return {name: float(value) for name, value in map(str.split, out.splitlines()[1:])}
+    rows = [line.split() for line in out.splitlines()[1:]]
+    return [{row[0]: float(row[column]) for row in rows} for column in (1, 2, 3)]
 
 
-def test_perplexity_against_the_formula(run, folder, weights):
+def test_perplexity_against_the_formula(run, generate, folder, weights):
     text = "So it goes. " * 25
     (folder / "text").write_text(text)
     ids = list(text.encode())
     odds = np.exp(logits_in_float64(weights, ids[:-1]))
     want = np.exp(-np.log(odds[range(len(odds)), ids[1:]] / odds.sum(1)).mean())
-    got = perplexities(run, folder / "text", "--model", folder)
-    assert (list(got), got["float"]) == (["float", "8", "4"], pytest.approx(want, abs=0.02))
-    finer = perplexities(run, folder / "text", "--model", folder, "--block-size", 16)
+    _, got, divergences = scores(run, folder / "text", "--model", folder)
+    assert (list(got), got["float"]) == (["float", "8", "6", "5", "4"], pytest.approx(want, abs=0.02))
+    exact = odds / odds.sum(1)[:, None]
+    rough = np.exp(all_logits(generate.Decoder(str(folder), 4), ids[:-1]).astype(float))
+    divergence = (exact * np.log(exact * rough.sum(1)[:, None] / rough)).sum(1).mean()
+    assert (divergences["float"], divergences["4"]) == (0, pytest.approx(divergence, abs=1e-4))
+    _, finer, _ = scores(run, folder / "text", "--model", folder, "--block-size", 16)
     assert [finer[name] == got[name] for name in ("float", "4")] == [True, False]
+
+
+GGUF_FIELDS = {
+    "llama.block_count": 2,
+    "llama.context_length": 400,
+    "llama.embedding_length": 48,
+    "llama.attention.head_count": 6,
+    "llama.attention.head_count_kv": 2,
+    "llama.attention.layer_norm_rms_epsilon": 0.01,
+    "llama.rope.freq_base": 500.0,
+    "tokenizer.ggml.model": "gpt2",
+    "tokenizer.ggml.pre": "smollm",
+    "tokenizer.ggml.token_type": [1] * 256 + [3, 3],
+}
+
+
+def save_gguf(folder, weights, types=None, more=(), architecture="llama", **changes):
+    """As llama.cpp's converter would. `types` has a quantised type for the matrices whose names end so."""
+    names, tensors = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, 2), dict(more)
+    for name, w in weights.items():
+        if name.endswith(("q_proj.weight", "k_proj.weight")):
+            w = w.reshape(-1, 2, 4, w.shape[1]).swapaxes(1, 2).reshape(w.shape)
+        kind = (types or {}).get(name.split(".")[-2], "BF16" if w.ndim == 2 else "F32")
+        data = gguf.quantize(w.astype(np.float32), gguf.GGMLQuantizationType[kind])
+        tensors[names.get_name(name, [".weight"])] = (kind, data)
+    vocabulary = json.loads((folder / "tokenizer.json").read_text())["model"]["vocab"]
+    fields = GGUF_FIELDS | {"tokenizer.ggml.tokens": list(vocabulary)} | changes
+    return str(gguf_files.write(folder / "model.gguf", tensors, fields, architecture))
+
+
+def test_a_gguf_file_of_floats(generate, folder, weights):
+    got = all_logits(generate.Decoder(save_gguf(folder, weights)), IDS[:20])
+    np.testing.assert_allclose(got, logits_in_float64(weights, IDS[:20]), atol=1e-4)
+
+
+@pytest.mark.parametrize(("bits", "bound"), [(None, 1e-5), (8, 0.04)])
+def test_a_gguf_file_of_mixed_types(generate, folder, weights, bits, bound):
+    random = np.random.default_rng(2)  # wider, since a row must be whole blocks of 32
+    weights = {
+        name: random.normal(w.ndim == 1, 0.15, [{48: 96, 80: 64}.get(size, size) for size in w.shape])
+        for name, w in weights.items()
+    }
+    types = {"q_proj": "Q5_0", "k_proj": "Q4_1", "v_proj": "Q8_0", "o_proj": "Q5_1", "embed_tokens": "Q8_0"}
+    types |= {"gate_proj": "Q4_0", "up_proj": "F16", "down_proj": "Q4_0"}
+    changes = {"llama.embedding_length": 96, "llama.attention.head_count": 12}
+    decoder = generate.Decoder(save_gguf(folder, weights, types, **changes), bits)
+    for name, w in weights.items():
+        kind = gguf.GGMLQuantizationType[types.get(name.split(".")[-2], "F32")]
+        weights[name] = gguf.dequantize(gguf.quantize(w.astype(np.float32), kind), kind).astype(float)
+    got, want = all_logits(decoder, IDS[:20]), logits_in_float64(weights, IDS[:20])
+    assert np.linalg.norm(got - want) <= bound * np.linalg.norm(want)
+
+
+def test_a_gguf_file_has_its_own_tokenizer(run, folder, weights):
+    weights = recite(folder, weights, [*"\né大!".encode(), END])
+    assert run("Hello", "--model", save_gguf(folder, weights))[:2] == (0, "é大!\n")
+    path = save_gguf(folder, weights, **{"tokenizer.ggml.model": "llama"})
+    assert_refused(run("Hello", "--model", path), "give --tokenizer")
+    assert run("Hello", "--model", path, "--tokenizer", folder)[:2] == (0, "é大!\n")
+
+
+@pytest.mark.parametrize(
+    ("changes", "reason"),
+    [
+        ({"architecture": "qwen2"}, "its general.architecture is 'qwen2'"),
+        ({"llama.rope.scaling.type": "yarn"}, "llama.rope.scaling.type"),
+        ({"llama.expert_count": 8}, "llama.expert_count"),
+        ({"split.count": 2}, "one of several parts"),
+        ({"llama.block_count": 3}, "it has no 'blk.2."),
+        ({"more": {"blk.0.attn_q.bias": np.zeros(48, np.float32)}}, "biases are not supported"),
+        ({"more": {"output.weight": ("Q3_K", np.zeros((258, 110), np.uint8))}}, "of the type Q3_K"),
+    ],
+)
+def test_unsupported_gguf_files(run, folder, weights, changes, reason):
+    assert_refused(run("Hi", "--model", save_gguf(folder, weights, **changes)), reason)
+
+
+@pytest.mark.parametrize("size", [0, 3, 30, 1000, 20_000])
+def test_a_gguf_file_cut_short(run, folder, weights, size):
+    os.truncate(path := save_gguf(folder, weights), size)
+    assert_refused(run("Hi", "--model", path), "cannot load the model")
 
 
 @pytest.fixture
@@ -332,10 +426,12 @@ def test_smollm2_matches_transformers(generate, recorded):
 
 @pytest.mark.hub
 def test_smollm2s_perplexity(run, recorded):
-    got = perplexities(run, SAMPLES / "prose.txt")
+    megabytes, got, divergences = scores(run, SAMPLES / "prose.txt")
     assert got["float"] == pytest.approx(recorded["perplexity"], abs=0.01)
     assert got["8"] == pytest.approx(got["float"], rel=0.02)
-    assert got["float"] < got["4"] < 1.28 * got["float"]
+    assert got["float"] < got["4"] < 1.2 * got["float"]
+    assert megabytes["5"] <= 104
+    assert divergences["5"] <= 0.052  # that of llama.cpp's Q4_K_M, at that size
 
 
 @pytest.mark.hub

@@ -122,7 +122,9 @@ def test_prepack_refuses_constants_that_no_call_could_use(op, constants, message
 @pytest.mark.parametrize("op", [op for op in OPS if not op._definition.packs], ids=lambda op: op.name)
 def test_prepack_takes_any_part_of_a_valid_call(op):
     for case in cases(op):
-        case = case | {"x": np.ascontiguousarray(case["x"])}  # as a constant is kept
+        case = {
+            name: np.ascontiguousarray(each) if name == "x" else each for name, each in case.items()
+        }  # as a constant is kept
         names, expected = list(case), op(**case)
         for subset in range(2 ** len(names)):
             fixed = {name: case[name] for place, name in enumerate(names) if subset >> place & 1}

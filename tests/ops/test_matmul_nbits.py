@@ -25,7 +25,7 @@ def both_ways(a, constants, kernel):
 @settings(max_examples=60)
 @given(
     sizes=st.tuples(st.integers(1, 15), st.integers(1, 1200), st.integers(8, 150)),
-    bits=st.sampled_from([2, 4, 8]),
+    bits=st.sampled_from([2, 4, 5, 6, 8]),
     block_size=st.sampled_from([16, 32, 64, 128, 256, 512]),
     zeros=st.sampled_from([None, "packed", "float"]),
     dtype=st.sampled_from(list(TOLERANCES)),
@@ -43,7 +43,7 @@ def test_any_call(compute, kernel, sizes, bits, block_size, zeros, dtype, activa
 
 
 @every_kernel
-@pytest.mark.parametrize("bits", [2, 4, 8])
+@pytest.mark.parametrize("bits", [2, 4, 5, 6, 8])
 @pytest.mark.parametrize("block_size", [16, 32, 64, 512])
 def test_extreme_integers_do_not_saturate(compute, kernel, bits, block_size):
     top, k = 2**bits - 1, 512
@@ -168,7 +168,7 @@ GOOD = {"a": normal(2, 70), **random_nbits(5, 70)[0]}
         ({"zero_points": normal(5, 2)}, ValueError, r"zero_points has the shape \(5, 2\); expected \(5, 3\)"),
         ({"bias": normal(4)}, ValueError, r"bias has the shape \(4,\); expected \(5,\)"),
         ({"k": 71}, ValueError, "k=71"),
-        ({"bits": 3}, ValueError, "bits must be 2, 4 or 8"),
+        ({"bits": 3}, ValueError, "bits must be 2, 4, 5, 6 or 8"),
         ({"block_size": 48}, ValueError, "block_size must be a power of two from 16 to 512"),
         ({"compute": "int4"}, ValueError, "compute must be 'float' or 'int8'"),
         ({"activation": "tanh"}, ValueError, "activation must be one of"),

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from onnxruntime.capi import _pybind_state as ort
 from support import F32, assert_close, bfloat16, normal
-from support.quantized import dequantize
+from support.quantized import dequantize, unpack
 
 import kernelpick as kp
 
@@ -57,7 +57,7 @@ def test_no_worse_than_q4_0(kind):
         st.tuples(st.integers(1, 3), st.integers(1, 70)),
         elements=st.floats(width=32, allow_nan=False, allow_infinity=False),
     ),
-    bits=st.sampled_from([2, 4, 8]),
+    bits=st.sampled_from([2, 4, 5, 6, 8]),
     symmetric=st.booleans(),
 )
 def test_any_finite_weight_lands_within_a_step(w, bits, symmetric):
@@ -87,6 +87,22 @@ def test_types_strides_and_threads_change_nothing(dtype):
             np.testing.assert_equal(kp.quantize(arranged, symmetric=False), want)
 
 
+@pytest.mark.parametrize("bits", [2, 4, 5, 6, 8])
+@pytest.mark.parametrize("symmetric", [True, False])
+@pytest.mark.parametrize("size", [1, 1e4, 1e-5, 1e-9])  # the last two give subnormal scales
+def test_integers_are_chosen_for_the_half_precision_scale(bits, symmetric, size):
+    w = normal(20, 7 * 32) * F32(size)
+    full, half = (
+        kp.quantize(w, bits=bits, symmetric=symmetric, scale_dtype=each) for each in (F32, "float16")
+    )
+    assert half["scales"].dtype == np.float16
+    zeros = 2 ** (bits - 1) if symmetric else unpack(half["zero_points"], bits)[:, :7, None]
+    nearest = np.clip(w.reshape(20, 7, 32) / half["scales"][..., None].astype(float) + zeros, 0, 2**bits - 1)
+    assert np.abs(unpack(half["b"], bits) - nearest).max() <= 0.5001
+    errors = [np.linalg.norm(dequantize(each) - w) for each in (full, half)]
+    assert errors[1] <= 1.02 * errors[0] + 2**-25 * w.size**0.5  # a subnormal scale rises by up to 2^-24
+
+
 def test_the_result_is_the_arguments_of_matmul_nbits():
     w, a = normal(50, 100), normal(3, 100)
     q = kp.quantize(w.tolist(), bits=8, block_size=64)
@@ -113,7 +129,15 @@ def test_a_weight_that_is_not_finite_is_named(dtype, value):
     ("w", "keywords", "error", "message"),
     [
         (normal(8), {}, ValueError, r"expected 2 dimensions, \(N, K\)"),
-        (normal(2, 8), {"bits": 5}, ValueError, "bits must be 2, 4 or 8"),
+        (normal(2, 8), {"bits": 7}, ValueError, "bits must be 2, 4, 5, 6 or 8"),
+        (normal(2, 8), {"scale_dtype": "bfloat16"}, ValueError, "scale_dtype must be 'float32' or 'float16'"),
+        (normal(2, 8), {"scale_dtype": None}, ValueError, "not None"),
+        (
+            np.float32([[1, 2], [3, -1e6]]),
+            {"scale_dtype": "float16"},
+            ValueError,
+            r"w\[1, 1\] is -1000000.0; its block's",
+        ),
         (normal(2, 8), {"block_size": 1024}, ValueError, "block_size must be"),
         (np.ones((2, 8), np.int8), {}, TypeError, "w is int8"),
         (normal(2, 8), {"symmetric": "no"}, TypeError, "symmetric must be True or False"),

@@ -6,7 +6,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import F32, assert_close, bfloat16, kernel_of, normal
+from ml_dtypes import bfloat16
+from support import F32, TOLERANCES, assert_close, bfloat16, kernel_of, normal
 from support.quantized import in_int8_blocks, in_uint8, pack, random_nbits
 
 import kernelpick as kp
@@ -114,7 +115,25 @@ def test_a_python_kernel_gets_the_weights_back(register):
         np.testing.assert_array_equal(array, constants[name])
 
 
-@pytest.mark.parametrize("bits", [4, 8])
+@pytest.mark.parametrize("bits", [2, 4, 5, 6, 8])
+@pytest.mark.parametrize("block_size", [16, 32, 128])
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_the_constants_come_back_bit_for_bit(bits, block_size, dtype):
+    constants = random_nbits(19, 7 * block_size, bits, block_size, "packed", dtype)[0]
+    constants["zero_points"][:, -1] |= 0xC0  # in the padding, if there is any
+    kept = kp.matmul_nbits.prepack(**constants).constants
+    for name, value in constants.items():
+        np.testing.assert_array_equal(kept[name], value, strict=True)
+
+
+@pytest.mark.parametrize("bits", [4, 5, 6])
+@pytest.mark.parametrize("dtype", [np.float16, bfloat16])
+def test_half_precision_scales_stay_half_size(bits, dtype):
+    layer = kp.matmul_nbits.prepack(**random_nbits(64, 256, bits, dtype=dtype)[0])
+    assert layer.nbytes == 64 * 256 * (bits + 0.5) / 8
+
+
+@pytest.mark.parametrize("bits", [4, 5, 6, 8])
 @pytest.mark.parametrize("zeros", [None, "packed", "float"])
 def test_one_small_copy_stays(bits, zeros):
     constants = random_nbits(250, 1050, bits, zeros=zeros)[0]

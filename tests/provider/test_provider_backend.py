@@ -10,6 +10,7 @@ import pytest
 from onnx import numpy_helper
 from onnx.backend.test.loader import DATA_DIR, load_model_tests
 from onnx.backend.test.runner import Runner
+from onnxruntime.capi.onnxruntime_pybind11_state import Fail, InvalidGraph, NotImplemented
 from support.onnx_models import ours, stock
 
 pytestmark = [pytest.mark.thorough, pytest.mark.usefixtures("claims_all")]
@@ -110,6 +111,24 @@ def test_node_cases(node_cases, form, least):
     print(f"{passed} of {len(results)} cases pass, and we take nodes in {sum(map(bool, results))}: {claimed}")
     assert passed >= 1000
     assert claimed >= Counter(least)
+
+
+def test_attention_and_rotary_pass_wherever_we_take_them(node_cases):
+    """Also the cases that stock ONNX Runtime fails, as long as it loads them with us."""
+    taken = Counter()
+    for case in node_cases:
+        if (op_type := case.model.graph.node[0].op_type) not in ("Attention", "RotaryEmbedding"):
+            continue
+        try:
+            session = ours(case.model.SerializeToString())
+        except (Fail, InvalidGraph, NotImplemented):  # an opset or a type that it lacks
+            continue
+        for inputs, outputs in case.data_sets if session.nodes[0].claimed else []:
+            got = session.run(None, feeds_for(case.model, inputs))
+            Runner.assert_similar_outputs(list(map(as_array, outputs)), got, case.rtol, case.atol)
+            taken[op_type] += 1
+    print(taken)
+    assert taken >= Counter(Attention=45, RotaryEmbedding=8)
 
 
 def tensors_in(folder, pattern, declared):

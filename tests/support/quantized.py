@@ -29,6 +29,7 @@ def pack(fields, bits):
 
 def unpack(packed, bits):
     planes = np.unpackbits(packed, axis=-1, bitorder="little")
+    planes = planes[..., : planes.shape[-1] // bits * bits]
     return planes.reshape(*packed.shape[:-1], -1, bits) @ (1 << np.arange(bits))
 
 

@@ -22,7 +22,9 @@ def attention_reference(
     lengths = [int(each) for each in np.broadcast_to(keys if length is None else length, batch)]
     if wrong := [each for each in lengths if not 0 <= each <= keys]:
         raise ValueError(f"length must be from 0 to the {keys} keys, not {wrong[0]}")
-    addends = np.zeros(()) if mask is None else np.where(mask, 0, -np.inf) if mask.dtype == bool else widest(mask)
+    addends = (
+        np.zeros(()) if mask is None else np.where(mask, 0, -np.inf) if mask.dtype == bool else widest(mask)
+    )
     addends = np.broadcast_to(addends, (batch, heads, queries, keys))
     factor = max(size, 1) ** -0.5 if scale is None else scale
     q, k, v, result = widest(q), widest(k), widest(v), np.zeros((batch, heads, queries, value_size))
@@ -54,7 +56,9 @@ def rotary_reference(x: Array, cos: Array, sin: Array, *, positions: int | Array
         raise ValueError(f"the position {outside[0]} is outside the {rows} rows of cos and sin")
     cosines, sines = (widest(table[places])[:, None] for table in (cos, sin))
     turned = result[..., : 2 * pairs]
-    a, b = (turned[..., ::2], turned[..., 1::2]) if interleaved else (turned[..., :pairs], turned[..., pairs:])
+    a, b = (
+        (turned[..., ::2], turned[..., 1::2]) if interleaved else (turned[..., :pairs], turned[..., pairs:])
+    )
     with np.errstate(all="ignore"):
         a[...], b[...] = a * cosines - b * sines, a * sines + b * cosines
     return result

@@ -31,7 +31,9 @@ def check(
     if sin.shape != cos.shape:
         raise ValueError(f"sin has the shape {sin.shape}; expected that of cos, {cos.shape}")
     if not isinstance(positions, int) and positions.shape not in ((batch, tokens), (1, tokens)):
-        raise ValueError(f"positions has the shape {positions.shape}; expected an integer or {(batch, tokens)}")
+        raise ValueError(
+            f"positions has the shape {positions.shape}; expected an integer or {(batch, tokens)}"
+        )
     require_flag("interleaved", interleaved)
     sizes = {"batch": batch, "heads": heads, "tokens": tokens, "size": size, "rotated": 2 * cos.shape[1]}
     spec = Spec(x.shape, x.dtype, **sizes, dtype=name_of(x.dtype))

@@ -12,7 +12,12 @@ from ..products.samples import Maker
 from ..sampling import Call, normal
 
 # Of the queries, and of the cache.
-_TYPES = [("float32", "float32"), *[("float32", each) for each in KERNEL_FLOATS], ("float16",) * 2, ("bfloat16",) * 2]
+_TYPES = [
+    ("float32", "float32"),
+    *[("float32", each) for each in KERNEL_FLOATS],
+    ("float16",) * 2,
+    ("bfloat16",) * 2,
+]
 
 # The batch, groups, heads in a group, queries, keys, and the sizes of a key and a value. They lie around the
 # edges of vectors, tiles, panels, blocks and chunks, and the last two have work for several threads.
@@ -28,7 +33,13 @@ _SHAPES = [
     (1, 3, 2, 1, 600, 48, 48),
     (1, 1, 1, 70, 270, 16, 32),
 ]
-_EMPTY = [(0, 1, 2, 3, 4, 8, 8), (1, 1, 2, 0, 4, 8, 8), (1, 1, 2, 5, 0, 8, 8), (1, 1, 2, 5, 4, 0, 8), (1, 1, 2, 5, 4, 8, 0)]
+_EMPTY = [
+    (0, 1, 2, 3, 4, 8, 8),
+    (1, 1, 2, 0, 4, 8, 8),
+    (1, 1, 2, 5, 0, 8, 8),
+    (1, 1, 2, 5, 4, 0, 8),
+    (1, 1, 2, 5, 4, 8, 0),
+]
 
 
 def _operands(make: Maker, sizes: tuple[int, ...], types: tuple[str, ...]) -> Call:
@@ -62,7 +73,13 @@ def attention_cases(random: np.random.Generator) -> Iterator[Call]:
 
 def rotary_cases(random: np.random.Generator) -> Iterator[Call]:
     make, types, table_types = Maker(random), cycle(KERNEL_FLOATS), cycle([*KERNEL_FLOATS, "float64"])
-    kinds = [((1, 3, 1, 64), 32), ((2, 2, 5, 80), 16), ((1, 1, 7, 6), 3), ((2, 3, 2, 47), 19), ((1, 2, 3, 4), 0)]
+    kinds = [
+        ((1, 3, 1, 64), 32),
+        ((2, 2, 5, 80), 16),
+        ((1, 1, 7, 6), 3),
+        ((2, 3, 2, 47), 19),
+        ((1, 2, 3, 4), 0),
+    ]
     for shape, pairs in [*kinds, ((0, 2, 3, 8), 4), ((1, 2, 0, 8), 4), ((1, 33, 32, 64), 32)]:
         for interleaved in False, True:
             for positions in 0, 7, random.integers(0, 40, (shape[0], shape[2])):
@@ -72,22 +89,24 @@ def rotary_cases(random: np.random.Generator) -> Iterator[Call]:
                 yield {"x": x, **tables, "positions": positions, "interleaved": interleaved}
 
 
-def attention_sample(random: np.random.Generator, m: int, k: int, n: int, groups: int = 1, share: int = 2) -> Call:
+def attention_sample(
+    random: np.random.Generator, m: int, k: int, n: int, groups: int = 1, share: int = 2
+) -> Call:
     """With `m` queries and `n` keys, of the size `k`."""
     cache = {name: normal(random, 1, groups, n, k) for name in ("k", "v")}
     return {"q": normal(random, 1, groups * share, m, k), **cache}
 
 
 def rotary_sample(random: np.random.Generator, m: int, k: int, n: int, heads: int = 2) -> Call:
-    tables = {name: normal(random, m, n // 2) for name in ("cos", "sin")}
+    tables = {name: normal(random, max(m, 1024), n // 2) for name in ("cos", "sin")}
     return {"x": normal(random, 1, heads, m, n), **tables}
 
 
 # A small language model's token and prompt, an encoder, and the queries around which the kernels change places.
 def attention_workloads(random: np.random.Generator) -> Iterator[Call]:
-    token = attention_sample(random, 1, 64, 1024, groups=3, share=3)
-    yield token
+    yield attention_sample(random, 1, 64, 1024, groups=3, share=3)
     yield attention_sample(random, 512, 64, 512, groups=3, share=3) | {"causal": True}
+    token = attention_sample(random, 1, 64, 2048, groups=3, share=3)
     yield token | {name: token[name].astype(np.float16) for name in ("k", "v")}
     yield attention_sample(random, 128, 32, 128, groups=12, share=1)
     for queries in 2, 4, 8:

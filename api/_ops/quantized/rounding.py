@@ -17,7 +17,9 @@ from kernelpick.registry.selection.machine import threads_under
 _PIECE = 1 << 22
 
 
-def quantize(w: Any, *, bits: int = 4, block_size: int = 32, symmetric: bool = True, scale_dtype: DTypeLike = "float32") -> dict[str, Any]:
+def quantize(
+    w: Any, *, bits: int = 4, block_size: int = 32, symmetric: bool = True, scale_dtype: DTypeLike = "float32"
+) -> dict[str, Any]:
     """Rounds float weights [N, K] to `bits`, so that `matmul_nbits(a, **quantize(w))` is close to `a @ w.T`.
 
     Each block of `block_size` weights along K gets a scale, and unless `symmetric`, a zero point. With
@@ -62,7 +64,9 @@ def quantize(w: Any, *, bits: int = 4, block_size: int = 32, symmetric: bool = T
 
 def _is_half(scale_dtype: DTypeLike) -> bool:
     for dtype in np.float32, np.float16:
-        if scale_dtype is dtype or (isinstance(scale_dtype, str | np.dtype) and scale_dtype == dtype.__name__):
+        if scale_dtype is dtype or (
+            isinstance(scale_dtype, str | np.dtype) and scale_dtype == dtype.__name__
+        ):
             return dtype is np.float16
     raise ValueError(f"scale_dtype must be 'float32' or 'float16', not {scale_dtype!r}")
 

@@ -43,7 +43,9 @@ class _Search:
         if (transpose := match.only_user(output, "Transpose")) and (order := self._order(transpose)):
             match.take(transpose)
             output, self._settings["output_order"] = transpose.outputs[0], order
-        return heads_group(match, Heads(softmax.kind, inputs, {"output": output}, scale=self._scale, **self._settings))
+        return heads_group(
+            match, Heads(softmax.kind, inputs, {"output": output}, scale=self._scale, **self._settings)
+        )
 
     def _without_nan(self, weights: str) -> str:
         """PyTorch's exporter gives a query that sees no key zeros, by Where(IsNaN(weights), 0, weights)."""
@@ -60,7 +62,9 @@ class _Search:
         match = self._match
         while node := match.only_producer(scores, "Add", "Where"):
             name = "mask" if node.kind == "Add" else "condition"
-            candidates = [each for each in node.inputs[node.kind == "Where" :] if self._leads_to_product(each)]
+            candidates = [
+                each for each in node.inputs[node.kind == "Where" :] if self._leads_to_product(each)
+            ]
             if name in self._inputs or not candidates:
                 leave("its mask is not of a known form")
             scores = candidates[0]
@@ -101,7 +105,9 @@ class _Search:
         while True:
             if name != "value" and (unscaled := self._absorb_scale(value)):
                 value = unscaled
-            elif (transpose := match.only_producer(value, "Transpose")) and (earlier := self._order(transpose)):
+            elif (transpose := match.only_producer(value, "Transpose")) and (
+                earlier := self._order(transpose)
+            ):
                 match.take(transpose)
                 value, order = transpose.inputs[0], tuple([earlier[axis] for axis in order]) or earlier
             else:

@@ -4,7 +4,8 @@
 // The k, within a k-unroll, of the element `index` of the unpacked planes of weights.
 template <class Element, int kBits>
 constexpr int source_of(int index) {
-  constexpr int kFieldBits = Bundle<kBits>::kFieldBits, kElements = 4 / sizeof(Element), kInWord = 32 / kFieldBits;
+  constexpr int kFieldBits = Bundle<kBits>::kFieldBits, kElements = 4 / sizeof(Element),
+                kInWord = 32 / kFieldBits;
   return index / kInWord * kInWord + index % kElements * kPlanes<Element, kFieldBits> +
          index % kInWord / kElements;
 }

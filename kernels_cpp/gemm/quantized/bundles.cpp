@@ -38,7 +38,8 @@ void pack(const Streams& from, Index depth, uint32_t* to) {
     KP_FOR_TILE (i, Stored::kPieceCount, v, kPanel / Simd::kLanes) {
       const Piece piece = Stored::piece(i);
       uint32_t *const words = to + v * Simd::kLanes, *const host = words + piece.host * kPanel;
-      const Simd::Bits wrong = line_in<kStoredBits>(words, piece.line) ^ load_bits(lines[piece.line] + v * Simd::kLanes);
+      const Simd::Bits wrong =
+          line_in<kStoredBits>(words, piece.line) ^ load_bits(lines[piece.line] + v * Simd::kLanes);
       store_bits(host, load_bits(host) | (wrong & in_each_byte(piece.mask)) << piece.shift);
     }
   }

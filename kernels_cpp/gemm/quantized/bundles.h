@@ -1,5 +1,5 @@
-// Packs weights of 5 and 6 bits into the bundles of panels.h, and back. This is baseline code, since a layout's
-// functions must run on any CPU.
+// Packs weights of 5 and 6 bits into the bundles of panels.h, and back. This is baseline code, since a
+// layout's functions must run on any CPU.
 #pragma once
 
 #include "gemm/quantized/panels.h"

@@ -19,12 +19,14 @@ struct FloatTile {
     constexpr int kFieldBits = Bundle<kBits>::kFieldBits, kInWord = 32 / kFieldBits;
     KP_UNROLLED_FOR (int first = 0; first < kTurnLines<kBits> * 32 / kBits; first += kInWord) {
       Bits fields[Vectors];
-      KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) fields[v] = line_in<kBits>(words.vector(v), first / kInWord);
+      KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v)
+        fields[v] = line_in<kBits>(words.vector(v), first / kInWord);
       KP_FOR_TILE (i, kInWord, v, Vectors) {
         const int k = first + i;
         const Float weight = Simd::field_minus<kFieldBits>(fields[v], i * kFieldBits, zeros[v]);
         KP_UNROLLED_FOR (int r = 0; r < Rows; ++r)
-          Simd::accumulate(sums[r][v], weight, Simd::broadcast(a[(k / kUnroll * Rows + r) * kUnroll + k % kUnroll]));
+          Simd::accumulate(sums[r][v], weight,
+                           Simd::broadcast(a[(k / kUnroll * Rows + r) * kUnroll + k % kUnroll]));
       }
     }
   }
@@ -57,8 +59,8 @@ struct FloatTile {
 
 // Writes `count` lines of a bundle, from `first` on, and advances `to`.
 template <int kBits>
-KP_INLINE void dequantize_lines(const uint32_t* words, int first, int count, Float zero, Float scale, float*& to,
-                                Index to_stride) {
+KP_INLINE void dequantize_lines(const uint32_t* words, int first, int count, Float zero, Float scale,
+                                float*& to, Index to_stride) {
   constexpr int kFieldBits = Bundle<kBits>::kFieldBits;
   KP_UNROLLED_FOR (int line = first; line < first + count; ++line) {
     const Bits word = line_in<kBits>(words, line);

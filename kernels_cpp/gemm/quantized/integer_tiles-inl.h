@@ -34,7 +34,8 @@ KP_INLINE void add_planes(Bits (&sums)[Rows][Vectors], const char* a, const Curs
       weights[v] = plane_of<Element, kFieldBits>(word, plane % kCount);
     }
     KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) {
-      const Bits values = broadcast_bits(a + (plane / kInUnroll * Rows + r) * kRowBytes + plane % kInUnroll * 4);
+      const Bits values =
+          broadcast_bits(a + (plane / kInUnroll * Rows + r) * kRowBytes + plane % kInUnroll * 4);
       add_products<Dot>(sums[r], weights, values, starts && plane == first);
     }
   }
@@ -42,15 +43,16 @@ KP_INLINE void add_planes(Bits (&sums)[Rows][Vectors], const char* a, const Curs
 
 // Accumulates one bundle, and advances `a` and `words`.
 template <class Dot, bool kStarts, int Rows, int Vectors, class Reader>
-KP_INLINE void add_bundle(Bits (&sums)[Rows][Vectors], const char*& a, Cursor<uint32_t, Vectors / kPerPanel>& words,
-                          Reader& reader) {
+KP_INLINE void add_bundle(Bits (&sums)[Rows][Vectors], const char*& a,
+                          Cursor<uint32_t, Vectors / kPerPanel>& words, Reader& reader) {
   constexpr int kBits = Reader::kBits, kRowBytes = Bundle<kBits>::kDepth * sizeof(typename Dot::Element);
   constexpr int kAllPlanes = kRowBytes / 4, kLines = Bundle<kBits>::kLines;
   reader.at_unroll();
   if constexpr (Bundle<kBits>::kFieldBits == kBits && !requires { Dot::kRun; }) {
     KP_UNROLLED_FOR (int line = 0; line < kLines; ++line) {
       KP_UNROLLED_FOR (int v = 0; v < Vectors; v += kPerPanel) reader.at_line(words.vector(v, line));
-      add_planes<Dot, kBits>(sums, a, words, 0, line * kAllPlanes / kLines, kAllPlanes / kLines, kStarts && line == 0);
+      add_planes<Dot, kBits>(sums, a, words, 0, line * kAllPlanes / kLines, kAllPlanes / kLines,
+                             kStarts && line == 0);
     }
   } else {
     // A word serves several planes, so each panel is finished while its words are in registers.
@@ -62,7 +64,8 @@ KP_INLINE void add_bundle(Bits (&sums)[Rows][Vectors], const char*& a, Cursor<ui
       if constexpr (requires { Dot::kRun; }) {
         KP_UNROLLED_FOR (int plane = 0; plane < kAllPlanes; plane += Dot::kRun) {
           add_planes<Dot, kBits>(part, a, words, first, plane, Dot::kRun, /*starts=*/true);
-          KP_FOR_TILE (r, Rows, v, kPart) sums[r][first + v] = Simd::in_order(sums[r][first + v] + Dot::total(part[r][v]));
+          KP_FOR_TILE (r, Rows, v, kPart)
+            sums[r][first + v] = Simd::in_order(sums[r][first + v] + Dot::total(part[r][v]));
           if constexpr (Reader::kCached) keep_in_memory(sums);
         }
       } else {
@@ -133,10 +136,12 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
     }
   }
 
-  // Each type of scales has all this in its own branch, since the scales would not fit the registers across it.
+  // Each type of scales has all this in its own branch, since the scales would not fit the registers across
+  // it.
   template <class Scale, int Rows, int Vectors, class Reader>
   KP_INLINE static void add_scaled(Float (&totals)[Rows][Vectors], const Float (&sums)[Rows][Vectors],
-                                   const BlockTerms* terms, const WeightPanels& b, Index line, const Reader& reader) {
+                                   const BlockTerms* terms, const WeightPanels& b, Index line,
+                                   const Reader& reader) {
     const Lines<Scale> scales = scales_of<Scale>(b, line);
     KP_UNROLLED_FOR (int v = 0; v < Vectors; v += kPerPanel) reader.at_line(vector_in(scales, v));
     KP_FOR_TILE (r, Rows, v, Vectors)
@@ -261,8 +266,7 @@ struct DynamicTile : PlainTile<typename Dot::Element> {
     Cursor<uint32_t, Panels> words(place.b.words);
     Bits sums[Rows][kVectors];
     KP_FOR_TILE (r, Rows, v, kVectors) sums[r][v] = Bits{};
-    for (Index unrolls = block.unrolls; unrolls; --unrolls)
-      add_bundle<Dot, false>(sums, a, words, reader);
+    for (Index unrolls = block.unrolls; unrolls; --unrolls) add_bundle<Dot, false>(sums, a, words, reader);
     finish(block, place, sums);
   }
 };

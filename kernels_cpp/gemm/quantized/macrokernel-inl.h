@@ -116,8 +116,8 @@ KP_INLINE void stream_group(const Block& block, Index row) {
   const Index spread = block.panels / kPanels;
   for (Index column = 0; column < spread * kPanel; column += kPanel) {
     WeightPanels b = block.b.from_column(column);
-    for (Index* stride : {&b.words.panel_stride, &b.scales.panel_stride, &b.half_scales.panel_stride, &b.integer_zeros.panel_stride,
-                          &b.float_zeros.panel_stride})
+    for (Index* stride : {&b.words.panel_stride, &b.scales.panel_stride, &b.half_scales.panel_stride,
+                          &b.integer_zeros.panel_stride, &b.float_zeros.panel_stride})
       *stride *= spread;
     Tile::template run<Rows, kPanels>(block, {row, column, spread * kPanel, b}, Streamed<kBits>());
   }

@@ -24,7 +24,9 @@ constexpr NbitsMethod kInt8Method{
 
 template <const floats::Microkernels& kFloats, class Dot, TileSizes kSizes>
 constexpr NbitsMicrokernels kInt8Microkernels{
-    kFloats, {kInt8Method<Dot, 2, kSizes>, kInt8Method<Dot, 4, kSizes>, kInt8Method<Dot, 5, kSizes>, kInt8Method<Dot, 6, kSizes>, kInt8Method<Dot, 8, kSizes>}};
+    kFloats,
+    {kInt8Method<Dot, 2, kSizes>, kInt8Method<Dot, 4, kSizes>, kInt8Method<Dot, 5, kSizes>,
+     kInt8Method<Dot, 6, kSizes>, kInt8Method<Dot, 8, kSizes>}};
 
 template <int kBits, int kSums>
 constexpr NbitsMethod kFloatMethod{
@@ -34,7 +36,9 @@ constexpr NbitsMethod kFloatMethod{
 
 template <const floats::Microkernels& kFloats, int kSums>
 constexpr NbitsMicrokernels kFloatMicrokernels{
-    kFloats, {kFloatMethod<2, kSums>, kFloatMethod<4, kSums>, kFloatMethod<5, kSums>, kFloatMethod<6, kSums>, kFloatMethod<8, kSums>}};
+    kFloats,
+    {kFloatMethod<2, kSums>, kFloatMethod<4, kSums>, kFloatMethod<5, kSums>, kFloatMethod<6, kSums>,
+     kFloatMethod<8, kSums>}};
 
 template <const floats::Microkernels& kFloats, class Dot, TileSizes kSizes, class Many = DynamicTile<Dot>>
 constexpr DynamicMicrokernels kDynamicMicrokernels{

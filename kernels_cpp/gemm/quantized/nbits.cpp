@@ -100,8 +100,8 @@ class NbitsJob final : public Job {
                     .panels = divide_up(columns, kPanel),
                     .unrolls = depth / kUnroll,
                     .a = a_block_at(row_block, k0),
-                    .b = operands_.weights.weight_panels(left, columns, blocks_in(k0), blocks_in(depth), path_,
-                                                         operands_.floats, packed.as<char>()),
+                    .b = operands_.weights.weight_panels(left, columns, blocks_in(k0), blocks_in(depth),
+                                                         path_, operands_.floats, packed.as<char>()),
                     .addend = bias,
                     .workspace = workspace.as<char>(),
                     .next = source_after(k0, left),
@@ -133,8 +133,8 @@ class Dequantizer final : public floats::Decoder {
     for (Index done = 0; done < columns; done += piece) {
       const Index inside = (column + done) % kPanel;
       const WeightPanels weight_panels =
-          weights.weight_panels(column + done - inside, kPanel, k0 / weights.block_size, blocks, Path::kBlocked,
-                                operands_.floats, scratch.as<char>());
+          weights.weight_panels(column + done - inside, kPanel, k0 / weights.block_size, blocks,
+                                Path::kBlocked, operands_.floats, scratch.as<char>());
       method_.dequantize(weight_panels.from_column(inside), weights.block_size, skipped, depth,
                          std::min(piece, columns - done),
                          static_cast<float*>(to.data) + done / panel * to.panel_stride + done % panel,

@@ -11,7 +11,11 @@ constexpr Index kCacheLine = 64;
 
 NbitsWeights::NbitsWeights(const kp_value& b, const kp_value& scales, const kp_value& zero_points, Index bits,
                            Index block_size, void* packed, bool of_layout)
-    : n(b.shape[0]), blocks(b.shape[1]), bits(bits), block_size(block_size), stored_bits(bits == 5 && block_size < Bundle<5>::kDepth ? 6 : bits) {
+    : n(b.shape[0]),
+      blocks(b.shape[1]),
+      bits(bits),
+      block_size(block_size),
+      stored_bits(bits == 5 && block_size < Bundle<5>::kDepth ? 6 : bits) {
   const auto section = [&](const kp_value& source, Index lines, Index element_bytes, Index lines_per_block) {
     if (source.kind != KP_ARRAY) return Section{};
     Section result{&source, lines, element_bytes, lines_per_block, of_layout || !source.data};
@@ -24,18 +28,21 @@ NbitsWeights::NbitsWeights(const kp_value& b, const kp_value& scales, const kp_v
   words_ = section(b, blocks * words_per_block, 4, words_per_block);
   scales_ = section(scales, blocks, of_layout || !scales.data ? bytes_of(scales.dtype) : 4, 1);
   // The padding of each row's last byte is kept too, so that unpacking gives back the same bytes.
-  zeros_ = zero_points.dtype == KP_UINT8 ? section(zero_points, divide_up(round_up(blocks * bits, 8), bits), 1, 1)
-                                         : section(zero_points, blocks, 4, 1);
+  zeros_ = zero_points.dtype == KP_UINT8
+               ? section(zero_points, divide_up(round_up(blocks * bits, 8), bits), 1, 1)
+               : section(zero_points, blocks, 4, 1);
 }
 
 Index NbitsWeights::piece_bytes(const Section& section, Index block_count, Path path) const {
   if (!section.source || is_read_in_place(section, path)) return 0;
-  return round_up(block_count * section.lines_per_block * kPanel * (section.element_bytes == 1 ? 1 : 4), kCacheLine);
+  return round_up(block_count * section.lines_per_block * kPanel * (section.element_bytes == 1 ? 1 : 4),
+                  kCacheLine);
 }
 
 size_t NbitsWeights::scratch_bytes(Index columns, Index block_count, Path path) const {
   Index bytes = 0;
-  for (const Section* section : {&words_, &scales_, &zeros_}) bytes += piece_bytes(*section, block_count, path);
+  for (const Section* section : {&words_, &scales_, &zeros_})
+    bytes += piece_bytes(*section, block_count, path);
   return divide_up(columns, kPanel) * bytes;
 }
 
@@ -52,8 +59,10 @@ void NbitsWeights::fill(const Section& section, Index column, Index line, Index 
   const Index columns = std::min(kPanel, n - column), first = column * section.lines + line;
   if (&section == &words_) {
     uint32_t* const words = reinterpret_cast<uint32_t*>(to);
-    if (8 % bits == 0) return lines_from_columns(data<uint8_t>(source) + first * 4, section.lines * 4, columns, lines, words);
-    return bundles_from_streams(streams_from(column, line * 32 / stored_bits), lines * 32 / stored_bits, stored_bits, words);
+    if (8 % bits == 0)
+      return lines_from_columns(data<uint8_t>(source) + first * 4, section.lines * 4, columns, lines, words);
+    return bundles_from_streams(streams_from(column, line * 32 / stored_bits), lines * 32 / stored_bits,
+                                stored_bits, words);
   }
   if (columns < kPanel) std::fill_n(to, lines * kPanel * section.element_bytes, 0);
   if (section.element_bytes == 4) {
@@ -63,7 +72,8 @@ void NbitsWeights::fill(const Section& section, Index column, Index line, Index 
   if (section.element_bytes == 2) {
     const uint16_t* const from = data<uint16_t>(source) + first;
     for (Index j = 0; j < columns; ++j) {
-      for (Index i = 0; i < lines; ++i) reinterpret_cast<uint16_t*>(to)[i * kPanel + j] = from[j * section.lines + i];
+      for (Index i = 0; i < lines; ++i)
+        reinterpret_cast<uint16_t*>(to)[i * kPanel + j] = from[j * section.lines + i];
     }
     return;
   }
@@ -72,8 +82,8 @@ void NbitsWeights::fill(const Section& section, Index column, Index line, Index 
                     reinterpret_cast<uint8_t*>(to));
 }
 
-WeightPanels NbitsWeights::weight_panels(Index column, Index columns, Index block, Index block_count, Path path,
-                                         const floats::Microkernels& floats, char* scratch) const {
+WeightPanels NbitsWeights::weight_panels(Index column, Index columns, Index block, Index block_count,
+                                         Path path, const floats::Microkernels& floats, char* scratch) const {
   const auto read = [&]<class T>(const Section& section, Lines<T>& lines) {
     const Index line = block * section.lines_per_block;
     if (is_read_in_place(section, path)) {
@@ -84,7 +94,8 @@ WeightPanels NbitsWeights::weight_panels(Index column, Index columns, Index bloc
     lines = {reinterpret_cast<const T*>(scratch), piece / Index{sizeof(T)}};
     for (Index at = column; at < column + columns; at += kPanel, scratch += piece) {
       if (section.in_layout) {
-        const Matrix panel{section.packed + at / kPanel * section.panel_bytes(), section.source->dtype, kPanel, 1};
+        const Matrix panel{section.packed + at / kPanel * section.panel_bytes(), section.source->dtype,
+                           kPanel, 1};
         floats.widen(panel.from(line, 0), block_count, kPanel, {scratch, KP_FLOAT32, kPanel, floats.nr});
       } else {
         fill(section, at, line, block_count * section.lines_per_block, floats, scratch);
@@ -125,10 +136,12 @@ void NbitsWeights::unpack_panel(Index column) const {
     if (!section->source) continue;
     const char* panel = section->packed + column / kPanel * section->panel_bytes();
     if (section == &words_ && 8 % bits) {
-      streams_from_bundles(reinterpret_cast<const uint32_t*>(panel), blocks * block_size, stored_bits, streams_from(column, 0));
+      streams_from_bundles(reinterpret_cast<const uint32_t*>(panel), blocks * block_size, stored_bits,
+                           streams_from(column, 0));
       continue;
     }
-    const Index size = section->element_bytes, row_bytes = size == 1 ? divide_up(blocks * bits, 8) : section->lines * size;
+    const Index size = section->element_bytes,
+                row_bytes = size == 1 ? divide_up(blocks * bits, 8) : section->lines * size;
     for (Index j = 0; j < std::min(kPanel, n - column); ++j) {
       uint8_t* row = data<uint8_t>(*section->source) + (column + j) * row_bytes;
       if (size == 1) std::fill_n(row, row_bytes, 0);

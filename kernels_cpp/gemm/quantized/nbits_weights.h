@@ -24,8 +24,8 @@ class NbitsWeights {
   bool symmetric() const { return !zeros_.source; }
   size_t packed_bytes() const { return packed_bytes_; }
 
-  // The scratch memory in which `weight_panels` packs the arrays that are not prepacked. For the blocked path it
-  // also widens scales of half precision there.
+  // The scratch memory in which `weight_panels` packs the arrays that are not prepacked. For the blocked path
+  // it also widens scales of half precision there.
   size_t scratch_bytes(Index columns, Index block_count, Path path) const;
 
   // Some columns and quantisation blocks. `column` is a multiple of kPanel.

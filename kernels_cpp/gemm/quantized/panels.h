@@ -3,7 +3,8 @@
 // Columns are grouped in panels of 16. A panel is a sequence of lines, and a line has one value for each
 // column. A line of weights has a 32-bit word for each column, which holds that column's next 4, 8 or 16
 // weights along k, the first in the lowest bits. So a lane is a column, and no horizontal sum is needed.
-// Weights of 5 and 6 bits come in bundles of lines, as below. Scales and zero points have a line for each quantisation block. The last panel is padded with zeros.
+// Weights of 5 and 6 bits come in bundles of lines, as below. Scales and zero points have a line for each
+// quantisation block. The last panel is padded with zeros.
 #pragma once
 
 #include "base/multiples.h"
@@ -27,8 +28,8 @@ constexpr Piece kPiecesOf6[] = {{3, 0x03, 0, 6}, {3, 0x0C, 1, 4}, {3, 0x30, 2, 2
 
 // The fewest lines that hold whole k-unrolls.
 //
-// Weights of 5 and 6 bits are read as lines of bytes. The first kLines of those are stored as they are, and the
-// others in pieces, in the bits that the first leave free. Such a line is the exclusive or of its shifted
+// Weights of 5 and 6 bits are read as lines of bytes. The first kLines of those are stored as they are, and
+// the others in pieces, in the bits that the first leave free. Such a line is the exclusive or of its shifted
 // hosts. Their other bits get into that too, but each piece is stored so as to cancel them. So any line
 // takes just one mask to unpack, and all take the same.
 template <int kBits>
@@ -67,8 +68,10 @@ struct WeightPanels {
   bool has_bfloat16_scales;
 
   WeightPanels from_column(Index column) const {
-    return {words.from(0, column), scales.from(0, column), half_scales.from(0, column), integer_zeros.from(0, column),
-            float_zeros.from(0, column), shared_zero, has_bfloat16_scales};
+    return {words.from(0, column),       scales.from(0, column),
+            half_scales.from(0, column), integer_zeros.from(0, column),
+            float_zeros.from(0, column), shared_zero,
+            has_bfloat16_scales};
   }
   bool symmetric() const { return !integer_zeros.data && !float_zeros.data; }
 };

@@ -114,12 +114,14 @@ KP_INLINE Lines<T> scales_of(const WeightPanels& b, Index block) {
   if constexpr (std::is_same_v<T, float>) {
     return line_of(b.scales, block);
   } else {
-    return line_of(Lines<T>{reinterpret_cast<const T*>(b.half_scales.data), b.half_scales.panel_stride}, block);
+    return line_of(Lines<T>{reinterpret_cast<const T*>(b.half_scales.data), b.half_scales.panel_stride},
+                   block);
   }
 }
 
 template <class T, int Vectors, class Reader>
-KP_INLINE void load_scales_as(Float (&scales)[Vectors], const WeightPanels& b, Index block, const Reader& reader) {
+KP_INLINE void load_scales_as(Float (&scales)[Vectors], const WeightPanels& b, Index block,
+                              const Reader& reader) {
   const Lines<T> line = scales_of<T>(b, block);
   KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
     if (v % kPerPanel == 0) reader.at_line(vector_in(line, v));
@@ -128,7 +130,8 @@ KP_INLINE void load_scales_as(Float (&scales)[Vectors], const WeightPanels& b, I
 }
 
 template <int Vectors, class Reader>
-KP_INLINE void load_scales(Float (&scales)[Vectors], const WeightPanels& b, Index block, const Reader& reader) {
+KP_INLINE void load_scales(Float (&scales)[Vectors], const WeightPanels& b, Index block,
+                           const Reader& reader) {
   if (Reader::kCached || b.scales.data) return load_scales_as<float>(scales, b, block, reader);
   if (b.has_bfloat16_scales) return load_scales_as<BFloat16>(scales, b, block, reader);
   load_scales_as<Float16>(scales, b, block, reader);

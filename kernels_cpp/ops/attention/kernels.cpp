@@ -33,13 +33,14 @@ constexpr char kPreferTokens[] = "queries <= 3";
 constexpr char kPreferOuterProducts[] = "queries >= 4 and queries * heads >= 16 * groups and keys >= 32";
 
 // A kernel's priority is its target's plus the offset.
-#define KP_ATTENTION_KERNEL(its_name, target, offset, set, driver, preferred)                        \
-  KP_KERNEL(.op = "attention", .name = its_name, .needs = KP_NEEDS(target), .prefer = preferred,      \
+#define KP_ATTENTION_KERNEL(its_name, target, offset, set, driver, preferred)                               \
+  KP_KERNEL(.op = "attention", .name = its_name, .needs = KP_NEEDS(target), .prefer = preferred,            \
             .priority = KP_PRIORITY(target) + (offset), .takes = "mask causal scale length window softcap", \
             .strided = true, KP_RUN_ON(target, attend<set, driver>))
-#define KP_ROTARY_KERNEL(its_name, target, set)                                                       \
+#define KP_ROTARY_KERNEL(its_name, target, set)                                                           \
   KP_KERNEL(.op = "rotary", .name = its_name, .needs = KP_NEEDS(target), .priority = KP_PRIORITY(target), \
-            .takes = "positions interleaved", .strided = true, KP_RUN_ON(target, rotate<set>), .in_place = "x")
+            .takes = "positions interleaved", .strided = true, KP_RUN_ON(target, rotate<set>),            \
+            .in_place = "x")
 
 // clang-format off
 //                  name            target    offset micro-kernels driver      prefer

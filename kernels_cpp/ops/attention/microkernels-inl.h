@@ -11,12 +11,12 @@
 
 // A tile has `kVectors` vectors of queries, and at most `kSums` accumulators.
 template <int kSums, int kVectors, Index kKeyBlock>
-constexpr Microkernels kMicrokernels{
-    kLanes,
-    read,
-    write,
-    cap,
-    {kVectors * kLanes, kKeyBlock, transpose, add_transposed, add_to_all, spread, multiply<kSums, kVectors>, hide, weigh_tile, finish},
-    {score<kSums>, weigh_row, blend<kSums>},
-    rotate_halves,
-    rotate_neighbours};
+constexpr Microkernels kMicrokernels{kLanes,
+                                     read,
+                                     write,
+                                     cap,
+                                     {kVectors * kLanes, kKeyBlock, transpose, add_transposed, add_to_all,
+                                      spread, multiply<kSums, kVectors>, hide, weigh_tile, finish},
+                                     {score<kSums>, weigh_row, blend<kSums>},
+                                     rotate_halves,
+                                     rotate_neighbours};

@@ -1,5 +1,5 @@
-// The micro-kernels of attention and rotary: all that their drivers need from a target. No vector type crosses
-// this interface, and no micro-kernel allocates, logs or starts threads.
+// The micro-kernels of attention and rotary: all that their drivers need from a target. No vector type
+// crosses this interface, and no micro-kernel allocates, logs or starts threads.
 //
 // A softmax is taken over one block of keys after another. A query's weights are exp(score - maximum), for
 // its largest score so far, and its total is their sum. When the maximum rises, what was summed before is
@@ -68,9 +68,10 @@ struct Microkernels {
   struct Tiles {
     Index width, key_block;  // the most queries in a tile, and keys in a block
 
-    // to[i * stride + r] = rows[r][i] * factor, for each i below `count` and r below `width`. The lines of `to`
-    // are padded to a multiple of the lanes. `add_transposed` adds to them instead.
-    void (*transpose)(const float* const* rows, Index width, Index count, float factor, float* to, Index stride);
+    // to[i * stride + r] = rows[r][i] * factor, for each i below `count` and r below `width`. The lines of
+    // `to` are padded to a multiple of the lanes. `add_transposed` adds to them instead.
+    void (*transpose)(const float* const* rows, Index width, Index count, float factor, float* to,
+                      Index stride);
     void (*add_transposed)(const float* const* rows, Index width, Index count, float* to);
 
     // The same as `add_transposed`, if all rows are one.
@@ -81,7 +82,8 @@ struct Microkernels {
     void (*multiply)(const Product& product);
 
     // Sets the scores to -inf where the key is outside a query's range. `scores` starts with the key `key`.
-    void (*hide)(float* scores, Index width, int32_t key, Index count, const int32_t* firsts, const int32_t* ends);
+    void (*hide)(float* scores, Index width, int32_t key, Index count, const int32_t* firsts,
+                 const int32_t* ends);
 
     // Turns scores into weights.
     void (*weigh)(float* scores, Index width, Index count, const Softmax& softmax);

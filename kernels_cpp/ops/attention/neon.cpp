@@ -48,7 +48,8 @@ constexpr Microkernels kWithSme = [] {
 
 }  // namespace
 
-constexpr Microkernels kNeon = kOwn, kSme1 = kWithSme<gemm::floats::kSme1>, kSme2 = kWithSme<gemm::floats::kSme2>;
+constexpr Microkernels kNeon = kOwn, kSme1 = kWithSme<gemm::floats::kSme1>,
+                       kSme2 = kWithSme<gemm::floats::kSme2>;
 #endif
 
 }  // namespace kp::attention

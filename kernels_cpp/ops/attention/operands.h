@@ -10,7 +10,9 @@ namespace kp::attention {
 struct Heads {
   Heads() = default;
   explicit Heads(const kp_value& array) : data(static_cast<char*>(array.data)) {
-    const auto stride = [&](int axis) { return size_along(array, axis) > 1 ? array.strides[array.ndim - axis] : 0; };
+    const auto stride = [&](int axis) {
+      return size_along(array, axis) > 1 ? array.strides[array.ndim - axis] : 0;
+    };
     batch_stride = stride(4), head_stride = stride(3), token_stride = stride(2);
     format = {array.dtype, stride(1)};
   }
@@ -53,8 +55,8 @@ class Integers {
   const kp_value& value_;
 };
 
-// Hands out the parts of one piece of scratch memory, each on a cache line of its own. With no memory, it only
-// adds up their sizes.
+// Hands out the parts of one piece of scratch memory, each on a cache line of its own. With no memory, it
+// only adds up their sizes.
 class Parts {
  public:
   explicit Parts(float* memory = nullptr) : memory_(memory) {}

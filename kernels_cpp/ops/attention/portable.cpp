@@ -6,7 +6,6 @@
 
 namespace kp::attention {
 
-
 namespace {
 
 #include "simd/portable-inl.h"

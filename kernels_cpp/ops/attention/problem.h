@@ -23,7 +23,7 @@ struct Problem {
     return {std::max<Index>(end - window, 0), end};
   }
 
-  Heads q, k, v, mask, out;  // the mask's data is null if there is none
+  Heads q, k, v, mask, out;                                     // the mask's data is null if there is none
   Index batch, groups, share, queries, keys, size, value_size;  // `share` is the heads in a group
   Integers length;
   bool has_length, causal;

@@ -45,8 +45,10 @@ class Rotation {
     for (Index token = first; token < end; ++token) {
       const Index position = position_of(token);
       const float* cos = as_floats(microkernels_, cos_.row(0, 0, position), cos_.format, pairs_, tables);
-      const float* sin = as_floats(microkernels_, sin_.row(0, 0, position), sin_.format, pairs_, tables + padded);
-      if (interleaved_) cos = doubled(cos, 1, tables + 2 * padded), sin = doubled(sin, -1, tables + 3 * padded);
+      const float* sin =
+          as_floats(microkernels_, sin_.row(0, 0, position), sin_.format, pairs_, tables + padded);
+      if (interleaved_)
+        cos = doubled(cos, 1, tables + 2 * padded), sin = doubled(sin, -1, tables + 3 * padded);
       const Index batch = token / tokens_, in_batch = token % tokens_;
       for (Index head = 0; head < heads_; ++head)
         rotate(x_.row(batch, head, in_batch), cos, sin, staged, out_.row(batch, head, in_batch));
@@ -86,8 +88,10 @@ void run_rotary(const kp_call& call, const Microkernels& microkernels) {
   const Index tokens = call.out->shape[0] * call.out->shape[2], elements = element_count(*call.out);
   if (elements == 0) return;
   rotation.require_in_tables(tokens);
-  const Index parts = std::clamp<Index>(elements / kElementsPerThread, 1, std::min<Index>(call.threads, tokens));
-  parallel_for(parts, call.threads, [&](Index part) { rotation.run(tokens * part / parts, tokens * (part + 1) / parts); });
+  const Index parts =
+      std::clamp<Index>(elements / kElementsPerThread, 1, std::min<Index>(call.threads, tokens));
+  parallel_for(parts, call.threads,
+               [&](Index part) { rotation.run(tokens * part / parts, tokens * (part + 1) / parts); });
 }
 
 }  // namespace kp::attention

@@ -10,14 +10,18 @@ KP_INLINE void rotate_some_halves(const float* x, const float* cos, const float*
 
 void rotate_halves(const float* x, const float* cos, const float* sin, Index pairs, float* y) {
   Index at = 0;
-  for (; at + kLanes <= pairs; at += kLanes) rotate_some_halves(x + at, cos + at, sin + at, pairs, y + at, kLanes);
+  for (; at + kLanes <= pairs; at += kLanes)
+    rotate_some_halves(x + at, cos + at, sin + at, pairs, y + at, kLanes);
   if (at < pairs) rotate_some_halves(x + at, cos + at, sin + at, pairs, y + at, pairs - at);
 }
 
 void rotate_neighbours(const float* x, const float* cos, const float* sin, Index pairs, float* y) {
   for (Index at = 0; at < 2 * pairs; at += kLanes) {
     const Index count = 2 * pairs - at;
-    const Float own = load_up_to(x + at, count), other = exchange<1>(own, std::make_integer_sequence<int, kLanes>());
-    store_up_to(y + at, Simd::multiply_add(own, load_up_to(cos + at, count), other * load_up_to(sin + at, count)), count);
+    const Float own = load_up_to(x + at, count),
+                other = exchange<1>(own, std::make_integer_sequence<int, kLanes>());
+    store_up_to(y + at,
+                Simd::multiply_add(own, load_up_to(cos + at, count), other * load_up_to(sin + at, count)),
+                count);
   }
 }

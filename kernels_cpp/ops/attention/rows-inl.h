@@ -31,7 +31,8 @@ void read_as(const char* from, Index stride, Index count, float* to) {
   for (; at < count; at += kLanes) {
     const Index left = std::min<Index>(kLanes, count - at);
     T gathered[kLanes] = {};
-    for (Index lane = 0; lane < left; ++lane) std::memcpy(gathered + lane, from + (at + lane) * stride, sizeof(T));
+    for (Index lane = 0; lane < left; ++lane)
+      std::memcpy(gathered + lane, from + (at + lane) * stride, sizeof(T));
     Simd::store(to + at, load_addends(gathered, std::is_same_v<T, bool> ? left : kLanes));
   }
 }

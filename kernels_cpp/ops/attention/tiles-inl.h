@@ -9,7 +9,8 @@ KP_INLINE void transpose_rows(const float* const* rows, Index width, Index count
       if (at + kLanes <= count) {
         KP_UNROLLED_FOR (int r = 0; r < kLanes; ++r) square[r] = Simd::load(rows[first + r] + at);
       } else {
-        KP_UNROLLED_FOR (int r = 0; r < kLanes; ++r) square[r] = Simd::load_first(rows[first + r] + at, count - at);
+        KP_UNROLLED_FOR (int r = 0; r < kLanes; ++r)
+          square[r] = Simd::load_first(rows[first + r] + at, count - at);
       }
       Simd::transpose(square);
       float* line = to + at * stride + first;
@@ -69,7 +70,8 @@ void multiply(const Product& given) {
   constexpr int kRows = kSums / Vectors >= 8 ? 8 : 4, kWidth = Vectors * kLanes, kUnroll = 4;
   const Product product = given;
   for (Index row = 0; row < product.rows; row += kRows) {
-    const float *a = product.a + size_t(row) / kPanel * product.panel_stride + size_t(row) % kPanel, *b = product.b;
+    const float *a = product.a + size_t(row) / kPanel * product.panel_stride + size_t(row) % kPanel,
+                *b = product.b;
     Float sums[kRows][Vectors];
     KP_FOR_TILE (r, kRows, v, Vectors) sums[r][v] = Float{};
     for (size_t unrolls = size_t(product.depth) / kUnroll; unrolls; --unrolls) {
@@ -83,7 +85,8 @@ void multiply(const Product& given) {
     float* c = product.c + row * kWidth;
     if (product.factors) {
       KP_FOR_TILE (v, Vectors, r, kRows)
-        Simd::accumulate(sums[r][v], Simd::load(c + r * kWidth + v * kLanes), Simd::load(product.factors + v * kLanes));
+        Simd::accumulate(sums[r][v], Simd::load(c + r * kWidth + v * kLanes),
+                         Simd::load(product.factors + v * kLanes));
     }
     KP_FOR_TILE (r, kRows, v, Vectors) Simd::store(c + r * kWidth + v * kLanes, sums[r][v]);
   }
@@ -95,7 +98,7 @@ void hide(float* scores, Index width, int32_t key, Index count, const int32_t* f
     std::memcpy(&first, firsts + column, sizeof first), std::memcpy(&end, ends + column, sizeof end);
     float* at = scores + column;
     for (Index left = count; left; --left, at += width, keys += 1)
-      Simd::store(at, (keys >= first) & (keys < end) ? Simd::load(at) : Simd::broadcast(-__builtin_inff()));
+      Simd::store(at, ((keys >= first) & (keys < end)) ? Simd::load(at) : Simd::broadcast(-__builtin_inff()));
   }
 }
 
@@ -108,7 +111,8 @@ void weigh_tile(float* scores, Index width, Index count, const Softmax& softmax)
     const float* at = scores + column;
     Index left = count;
     for (; left >= kAtOnce; left -= kAtOnce) {
-      KP_UNROLLED_FOR (int i = 0; i < kAtOnce; ++i, at += width) maxima[i] = larger(maxima[i], Simd::load(at));
+      KP_UNROLLED_FOR (int i = 0; i < kAtOnce; ++i, at += width)
+        maxima[i] = larger(maxima[i], Simd::load(at));
     }
     for (; left; --left, at += width) maxima[0] = larger(maxima[0], Simd::load(at));
     const Float maximum = larger(larger(maxima[0], maxima[1]), larger(maxima[2], maxima[3]));
@@ -132,8 +136,8 @@ void weigh_tile(float* scores, Index width, Index count, const Softmax& softmax)
       Simd::store(at, weight);
       total += weight;
     }
-    Simd::store(softmax.totals + column,
-                Simd::multiply_add(Simd::load(softmax.totals + column), Simd::load(softmax.factors + column), total));
+    Simd::store(softmax.totals + column, Simd::multiply_add(Simd::load(softmax.totals + column),
+                                                            Simd::load(softmax.factors + column), total));
   }
 }
 
@@ -151,7 +155,8 @@ bool finish(const float* sums, const float* totals, Index width, Index count, fl
       if (at + kLanes <= count) {
         KP_UNROLLED_FOR (int r = 0; r < kLanes; ++r) Simd::store(rows[first + r] + at, square[r]);
       } else {
-        KP_UNROLLED_FOR (int r = 0; r < kLanes; ++r) Simd::store_first(rows[first + r] + at, square[r], count - at);
+        KP_UNROLLED_FOR (int r = 0; r < kLanes; ++r)
+          Simd::store_first(rows[first + r] + at, square[r], count - at);
       }
     }
   }

@@ -4,8 +4,8 @@
 //     for each block of keys                packed once, with its values
 //       for each tile                       scores = keys @ queries.T; weights; sums += values.T @ weights
 //
-// A group's rows are its queries, each with all its heads, so the heads share the packing, and a tile spans few
-// positions on the diagonal. Tiles and blocks lie where the shapes alone say, so threads change no bit.
+// A group's rows are its queries, each with all its heads, so the heads share the packing, and a tile spans
+// few positions on the diagonal. Tiles and blocks lie where the shapes alone say, so threads change no bit.
 
 #include <span>
 
@@ -30,7 +30,9 @@ struct Tiling {
         vectors(divide_up(rows, lanes)),
         count(divide_up(rows, microkernels.tiles.width)) {}
 
-  Index start_of(Index tile) const { return (tile * (vectors / count) + std::min(tile, vectors % count)) * lanes; }
+  Index start_of(Index tile) const {
+    return (tile * (vectors / count) + std::min(tile, vectors % count)) * lanes;
+  }
 
   const Index rows, lanes, vectors, count;
 };
@@ -44,7 +46,8 @@ struct Tile {
 
 class Task {
  public:
-  Task(const Problem& problem, const Microkernels& microkernels, const Tiling& tiling, Index batch, Index group)
+  Task(const Problem& problem, const Microkernels& microkernels, const Tiling& tiling, Index batch,
+       Index group)
       : problem_(problem),
         microkernels_(microkernels),
         tiles_(microkernels.tiles),
@@ -90,7 +93,8 @@ class Task {
 
   Tile tile_at(Index index) const {
     const Index top = tiling_.start_of(index), end = tiling_.start_of(index + 1);
-    const Keys first = problem_.seen_by(query_of(top), length_), last = problem_.seen_by(query_of(end - 1), length_);
+    const Keys first = problem_.seen_by(query_of(top), length_),
+               last = problem_.seen_by(query_of(end - 1), length_);
     return {top, end - top, {first.first, last.end}, {last.first, first.end}};
   }
 
@@ -111,7 +115,8 @@ class Task {
   template <class Body>
   void for_rows(const Tile& tile, const Heads& array, const Body& body) const {
     const Index share = problem_.share, last = std::min(tile.width, tiling_.rows - tile.top) - 1;
-    const Index head_stride = array.head_stride, to_next_query = array.token_stride - (share - 1) * head_stride;
+    const Index head_stride = array.head_stride,
+                to_next_query = array.token_stride - (share - 1) * head_stride;
     Index head = tile.top % share;
     char* row = array.row(batch_, group_ * share + head, tile.top / share);
     for (Index r = 0, width = tile.width; r < width; ++r) {
@@ -128,7 +133,9 @@ class Task {
 
   void start(const Tile& tile) const {
     const float* rows[kWidestTile];
-    for_rows(tile, problem_.q, [&](Index r, const char* row) { rows[r] = floats_of(row, problem_.q.format, problem_.size, r); });
+    for_rows(tile, problem_.q, [&](Index r, const char* row) {
+      rows[r] = floats_of(row, problem_.q.format, problem_.size, r);
+    });
     tiles_.transpose(rows, tile.width, problem_.size, problem_.scale, tile.queries, tile.width);
     std::fill_n(tile.sums, value_size_ * tile.width, 0);
     std::fill_n(tile.softmax.maxima, tile.width, kNoMaximum);
@@ -136,7 +143,8 @@ class Task {
   }
 
   // Lists up to a panel's worth of rows as floats. The last stands in for any that are missing.
-  void list_rows(const char* row, Index stride, Index left, Format format, Index count, const float** rows) const {
+  void list_rows(const char* row, Index stride, Index left, Format format, Index count,
+                 const float** rows) const {
     const Index present = std::min(left, kPanel);
     if (format.is_dense_float32()) {
       for (Index r = 0; r < present; ++r) rows[r] = reinterpret_cast<const float*>(row + r * stride);
@@ -160,7 +168,8 @@ class Task {
     const Index count = block.end - block.first;
     const char* const keys = k.row(batch_, group_, block.first);
     if (const Format across{k.format.dtype, k.token_stride}; across.stride == bytes_of(across.dtype)) {
-      spread(keys, k.format.stride, problem_.size, across, count, keys_, size_ * kPanel);  // stored transposed
+      spread(keys, k.format.stride, problem_.size, across, count, keys_,
+             size_ * kPanel);  // stored transposed
     } else {
       const float* rows[kPanel];
       for (Index done = 0; done < count; done += kPanel) {
@@ -175,13 +184,14 @@ class Task {
   // `skipped` keys of the packed block come before these.
   void attend(const Tile& tile, Keys keys, Index skipped) const {
     const Index count = keys.end - keys.first;
-    tiles_.multiply({keys_ + skipped * size_, size_ * kPanel, count, problem_.size, tile.queries, scores_, tile.width});
+    tiles_.multiply(
+        {keys_ + skipped * size_, size_ * kPanel, count, problem_.size, tile.queries, scores_, tile.width});
     if (problem_.softcap) microkernels_.cap(scores_, count * tile.width, problem_.softcap);
     if (problem_.mask.data) add_mask(tile, keys);
     if (keys.first < tile.by_all.first || keys.end > tile.by_all.end) hide_unseen(tile, keys);
     tiles_.weigh(scores_, tile.width, count, tile.softmax);
-    tiles_.multiply({values_ + skipped * kPanel, value_stride(), problem_.value_size, count, scores_, tile.sums,
-                     tile.width, tile.softmax.factors});
+    tiles_.multiply({values_ + skipped * kPanel, value_stride(), problem_.value_size, count, scores_,
+                     tile.sums, tile.width, tile.softmax.factors});
   }
 
   void add_mask(const Tile& tile, Keys keys) const {
@@ -194,14 +204,17 @@ class Task {
     const float* rows[kWidestTile];
     const char* last = nullptr;
     for_rows(tile, mask, [&](Index r, const char* row) {
-      rows[r] = row == std::exchange(last, row) ? rows[r - 1] : floats_of(row + offset, mask.format, count, r);
+      rows[r] =
+          row == std::exchange(last, row) ? rows[r - 1] : floats_of(row + offset, mask.format, count, r);
     });
     tiles_.add_transposed(rows, tile.width, count, scores_);
   }
 
   void hide_unseen(const Tile& tile, Keys keys) const {
     int32_t firsts[kWidestTile], ends[kWidestTile];
-    const auto in_block = [&](Index key) { return int32_t(std::clamp(key, keys.first, keys.end) - keys.first); };
+    const auto in_block = [&](Index key) {
+      return int32_t(std::clamp(key, keys.first, keys.end) - keys.first);
+    };
     Index query = tile.top / problem_.share, head = tile.top % problem_.share;
     for (Index r = 0; r < tile.width; ++r) {
       const Keys seen = problem_.seen_by(query, length_);
@@ -221,7 +234,8 @@ class Task {
     for_rows(tile, out, [&](Index r, char* row) {
       rows[r] = is_direct && r < live ? reinterpret_cast<float*>(row) : staged_ + r * longest_row_;
     });
-    const bool has_no_nan = tiles_.finish(tile.sums, tile.softmax.totals, tile.width, problem_.value_size, rows);
+    const bool has_no_nan =
+        tiles_.finish(tile.sums, tile.softmax.totals, tile.width, problem_.value_size, rows);
     if (!is_direct) {
       for_rows(tile, out, [&](Index r, char* row) {
         if (r < live) microkernels_.write(rows[r], problem_.value_size, row, out.format);
@@ -253,7 +267,8 @@ void run_tiles(const Problem& problem, const Microkernels& microkernels, int thr
   const double work = double(groups) * tiling.rows * std::min(problem.keys, problem.window) * sizes;
   threads = static_cast<int>(std::clamp<double>(work / kWorkPerThread, 1, threads));
 
-  // Each task packs the keys again, so it has as many tiles as can keep their queries and sums in the L2 cache.
+  // Each task packs the keys again, so it has as many tiles as can keep their queries and sums in the L2
+  // cache.
   const Index fitting = host->l2_bytes / 2 / (microkernels.tiles.width * sizes * sizeof(float));
   Index parts = divide_up(tiling.count, std::clamp<Index>(fitting, 1, kMostTiles));
   if (threads > 1) parts = std::clamp(divide_up(kTasksPerThread * threads, groups), parts, tiling.count);
@@ -263,7 +278,8 @@ void run_tiles(const Problem& problem, const Microkernels& microkernels, int thr
     const Index part = parts - 1 - (problem.causal ? index / groups : index % parts);
     const Index group = problem.causal ? index % groups : index / parts;
     const Index first = tiling.count * part / parts, end = tiling.count * (part + 1) / parts;
-    Task(problem, microkernels, tiling, group / problem.groups, group % problem.groups).run(first, end - first);
+    Task(problem, microkernels, tiling, group / problem.groups, group % problem.groups)
+        .run(first, end - first);
   });
 }
 

@@ -4,12 +4,14 @@
 
 constexpr int kMostHeads = 4;
 
-// How far ahead of its use the cache is fetched. Rows without gaps are fetched in the order of their addresses,
-// which is not that of their use: on Zen 3 that reads memory a fifth faster.
+// How far ahead of its use the cache is fetched. Rows without gaps are fetched in the order of their
+// addresses, which is not that of their use: on Zen 3 that reads memory a fifth faster.
 constexpr Index kBytesAhead = 2048;
 
 // The accumulators for each head: as many as fit, and a power of two.
-constexpr int per_head(int sums, int heads) { return std::min<int>(std::bit_floor(unsigned(sums / heads)), 8); }
+constexpr int per_head(int sums, int heads) {
+  return std::min<int>(std::bit_floor(unsigned(sums / heads)), 8);
+}
 
 template <class T>
 KP_INLINE Index rows_ahead(const Cache& cache) {
@@ -35,7 +37,8 @@ void score_heads(const float* queries, const Cache& cache, float* scores) {
     for (int done = 0; done < kLanes; done += kKeys) {
       const T* rows[kKeys];  // the last one stands in for those past the end
       KP_UNROLLED_FOR (int j = 0; j < kKeys; ++j)
-        rows[j] = reinterpret_cast<const T*>(keys.data + std::min(first + done + j, keys.rows - 1) * keys.stride);
+        rows[j] =
+            reinterpret_cast<const T*>(keys.data + std::min(first + done + j, keys.rows - 1) * keys.stride);
       Float sums[Heads][kKeys];
       KP_FOR_TILE (h, Heads, j, kKeys) sums[h][j] = Float{};
       for (Index at = 0; at < keys.size; at += kLanes) {
@@ -122,16 +125,18 @@ void blend_heads(const float* weights, const Cache& values, float* sums, Index s
   }
 }
 
-#define KP_BY_HEADS(function, T) {function<kSums, T, 1>, function<kSums, T, 2>, function<kSums, T, 3>, function<kSums, T, 4>}
+#define KP_BY_HEADS(function, T) \
+  {function<kSums, T, 1>, function<kSums, T, 2>, function<kSums, T, 3>, function<kSums, T, 4>}
 #define KP_BY_TYPE_AND_HEADS(function) \
   {KP_BY_HEADS(function, Float16), KP_BY_HEADS(function, BFloat16), KP_BY_HEADS(function, float)}
 
 template <int kSums>
 void score(const float* queries, Index heads, const Cache& keys, float* scores) {
-  static constexpr void (*kPasses[3][kMostHeads])(const float*, const Cache&, float*) = KP_BY_TYPE_AND_HEADS(score_heads);
+  static constexpr void (*kPasses[3][kMostHeads])(const float*, const Cache&, float*) =
+      KP_BY_TYPE_AND_HEADS(score_heads);
   for (Index h = 0; h < heads; h += kMostHeads) {
-    kPasses[keys.dtype - KP_FLOAT16][std::min<Index>(heads - h, kMostHeads) - 1](queries + h * keys.size, keys,
-                                                                              scores + h * kChunk);
+    kPasses[keys.dtype - KP_FLOAT16][std::min<Index>(heads - h, kMostHeads) - 1](queries + h * keys.size,
+                                                                                 keys, scores + h * kChunk);
   }
 }
 
@@ -140,8 +145,8 @@ void blend(const float* weights, Index heads, const Cache& values, float* sums, 
   static constexpr void (*kPasses[3][kMostHeads])(const float*, const Cache&, float*, Index) =
       KP_BY_TYPE_AND_HEADS(blend_heads);
   for (Index h = 0; h < heads; h += kMostHeads) {
-    kPasses[values.dtype - KP_FLOAT16][std::min<Index>(heads - h, kMostHeads) - 1](weights + h * kChunk, values,
-                                                                                sums + h * sums_stride, sums_stride);
+    kPasses[values.dtype - KP_FLOAT16][std::min<Index>(heads - h, kMostHeads) - 1](
+        weights + h * kChunk, values, sums + h * sums_stride, sums_stride);
   }
 }
 

@@ -18,7 +18,9 @@ constexpr Index kTasksPerThread = 8;
 
 // For each head, the weighted sum of some values, followed by its softmax's maximum and total.
 struct Partial {
-  static Index stride_for(const Problem& problem) { return round_up(problem.value_size + 2, kWidestVector) + kWidestVector; }
+  static Index stride_for(const Problem& problem) {
+    return round_up(problem.value_size + 2, kWidestVector) + kWidestVector;
+  }
 
   float* sums(Index head) const { return data + head * stride; }
   float& maximum(Index head) const { return sums(head)[stride - 2]; }
@@ -60,12 +62,13 @@ class Worker {
     for (Index h = 0; h < heads_; ++h) {
       if (problem_.softcap) microkernels_.cap(scores_ + h * kChunk, count, problem_.softcap);
       if (mask.data && (h == 0 || mask.head_stride))
-        addends = as_floats(microkernels_, row_of(mask, h) + first * mask.format.stride, mask.format, count, staged_);
+        addends = as_floats(microkernels_, row_of(mask, h) + first * mask.format.stride, mask.format, count,
+                            staged_);
       microkernels_.token.weigh(scores_ + h * kChunk, count, addends, partial.maximum(h), partial.total(h));
       std::fill_n(partial.sums(h), value_size_, 0);
     }
-    microkernels_.token.blend(scores_, heads_, rows_of(problem_.v, problem_.value_size, first, count), partial.data,
-                              partial.stride);
+    microkernels_.token.blend(scores_, heads_, rows_of(problem_.v, problem_.value_size, first, count),
+                              partial.data, partial.stride);
   }
 
   // Merges the chunks that `partial_of` gives, and writes the result.
@@ -91,7 +94,8 @@ class Worker {
  private:
   size_t place(Parts parts) {
     const Index stride = Partial::stride_for(problem_);
-    const bool stages = !is_readable(problem_.k, problem_.size) || !is_readable(problem_.v, problem_.value_size);
+    const bool stages =
+        !is_readable(problem_.k, problem_.size) || !is_readable(problem_.v, problem_.value_size);
     queries_ = parts.take(heads_ * size_), scores_ = parts.take(heads_ * kChunk);
     staged_ = parts.take(kChunk * (stages ? std::max(size_, value_size_) : 1));
     whole_ = {parts.take(heads_ * stride), stride}, part_ = {parts.take(heads_ * stride), stride};
@@ -110,7 +114,8 @@ class Worker {
     const char* row = cache.row(token_.batch, token_.group, first);
     if (is_readable(cache, size)) return {row, cache.format.dtype, cache.token_stride, count, size};
     const Index padded = round_up(size, microkernels_.lanes);
-    for (Index r = 0; r < count; ++r) microkernels_.read(row + r * cache.token_stride, cache.format, size, staged_ + r * padded);
+    for (Index r = 0; r < count; ++r)
+      microkernels_.read(row + r * cache.token_stride, cache.format, size, staged_ + r * padded);
     return {reinterpret_cast<const char*>(staged_), KP_FLOAT32, padded * 4, count, padded};
   }
 
@@ -140,7 +145,8 @@ class Worker {
 
 }  // namespace
 
-void run_heads(const Problem& problem, const Microkernels& microkernels, Token token, Index first, Index end) {
+void run_heads(const Problem& problem, const Microkernels& microkernels, Token token, Index first,
+               Index end) {
   Worker(problem, microkernels, first, end - first).run(token);
 }
 
@@ -153,24 +159,30 @@ void run_tokens(const Problem& problem, const Microkernels& microkernels, int th
   Index longest = 0;
   for (Index item = 0; item < problem.batch; ++item) longest = std::max(longest, problem.length_of(item));
   longest = std::min(longest, problem.window);
-  const double elements = double(tokens) * longest * (problem.size + problem.value_size) * divide_up(problem.share, 4);
+  const double elements =
+      double(tokens) * longest * (problem.size + problem.value_size) * divide_up(problem.share, 4);
   threads = static_cast<int>(std::clamp<double>(elements / kElementsPerThread, 1, threads));
   const Index tasks =
-      threads == 1 ? 1 : threads * Index(std::clamp<double>(elements / threads / kElementsPerTask, 1, kTasksPerThread));
+      threads == 1
+          ? 1
+          : threads * Index(std::clamp<double>(elements / threads / kElementsPerTask, 1, kTasksPerThread));
 
   const Index chunks = divide_up(longest, kChunk);
   if (chunks <= 1 || tokens % tasks == 0 || tokens >= kTasksPerThread * tasks) {
     const Index parts = std::min(tokens, tasks);
     return parallel_for(parts, threads, [&](Index part) {
       Worker worker(problem, microkernels, 0, problem.share);
-      for (Index index = tokens * part / parts; index < tokens * (part + 1) / parts; ++index) worker.run(token_at(index));
+      for (Index index = tokens * part / parts; index < tokens * (part + 1) / parts; ++index)
+        worker.run(token_at(index));
     });
   }
 
   // Too few tokens to keep the threads evenly busy, so they share each one's chunks.
   const Index stride = Partial::stride_for(problem), all = tokens * chunks, parts = std::min(all, tasks);
   const Scratch partials(all * problem.share * stride * sizeof(float));
-  const auto partial_at = [&](Index index) { return Partial{partials.as<float>() + index * problem.share * stride, stride}; };
+  const auto partial_at = [&](Index index) {
+    return Partial{partials.as<float>() + index * problem.share * stride, stride};
+  };
   parallel_for(parts, threads, [&](Index part) {
     Worker worker(problem, microkernels, 0, problem.share);
     const Index first = all * part / parts;
@@ -181,7 +193,8 @@ void run_tokens(const Problem& problem, const Microkernels& microkernels, int th
   });
   Worker worker(problem, microkernels, 0, problem.share);
   for (Index index = 0; index < tokens; ++index)
-    worker.finish(worker.turn_to(token_at(index)), [&](Index chunk) { return partial_at(index * chunks + chunk); });
+    worker.finish(worker.turn_to(token_at(index)),
+                  [&](Index chunk) { return partial_at(index * chunks + chunk); });
 }
 
 }  // namespace kp::attention

@@ -9,8 +9,10 @@
 template <int Count>
 KP_INLINE void to_weights(Float (&x)[Count]) {
   constexpr float kLowestN = -115, kLog2E = 1.44269504f, kExcess = 0x1p12f;
-  constexpr float kRounder = kRounding - kLowestN;  // adding it leaves the first factor's exponent in the low bits
-  constexpr float kPowerOfTwo[] = {0.00132647273f, 0.00967151299f, 0.0555073358f, 0.240222424f, 0.693147004f, 1};
+  constexpr float kRounder =
+      kRounding - kLowestN;  // adding it leaves the first factor's exponent in the low bits
+  constexpr float kPowerOfTwo[] = {0.00132647273f, 0.00967151299f, 0.0555073358f,
+                                   0.240222424f,   0.693147004f,   1};
   // With a bound that it knows, gcc compares and blends in place of one maximum.
   const Float log2_e = Simd::broadcast(kLog2E), lowest = Simd::in_order(Simd::broadcast(kLowestN / kLog2E));
 

@@ -139,8 +139,8 @@ Rounded round_block(float* values, Index size, int bits, bool symmetric, bool in
   using Limits = std::numeric_limits<float>;
   const bool searches = std::abs(plain) >= Limits::min() && std::abs(plain) * top < Limits::max() / 4;
   const float scale = searches ? best_scale(block, in_half ? plain : 0) : 1;
-  constexpr decltype(&store_fields<2>) kStores[] = {store_fields<2>, nullptr,  store_fields<4>, store_fields<5>,
-                                                    store_fields<6>, nullptr, store_fields<8>};
+  constexpr decltype(&store_fields<2>) kStores[] = {
+      store_fields<2>, nullptr, store_fields<4>, store_fields<5>, store_fields<6>, nullptr, store_fields<8>};
   kStores[bits - 2](block, scale, zero, to);
   return {in_half ? rounded_to_half(plain * scale) : plain * scale, zero};
 }
@@ -161,8 +161,8 @@ kp_status round_rows(const kp_call& call) {
       float* values = scratch.as<float>() + (row - top) * depth;
       std::fill(values + k, values + depth, 0);
       for (Index block = 0, index = row * blocks; block < blocks; ++block, ++index) {
-        const auto [scale, zero] =
-            round_block(values + block * size, size, bits, symmetric, in_half, data<uint8_t>(b) + index * b.shape[2]);
+        const auto [scale, zero] = round_block(values + block * size, size, bits, symmetric, in_half,
+                                               data<uint8_t>(b) + index * b.shape[2]);
         if (!std::isfinite(scale)) finite = false;
         data<float>(argument(call, kScales))[index] = scale;
         if (symmetric) continue;

@@ -63,8 +63,9 @@ class OurProvider : public Provider {
         return all;
       };
       const LentGraph lent(api_, groups[place]);
-      const py::object layer = session_.call("compile", lent.view, names(api_.Node_GetNumInputs, api_.Node_GetInputs),
-                                             names(api_.Node_GetNumOutputs, api_.Node_GetOutputs));
+      const py::object layer =
+          session_.call("compile", lent.view, names(api_.Node_GetNumInputs, api_.Node_GetInputs),
+                        names(api_.Node_GetNumOutputs, api_.Node_GetOutputs));
       if (py::hasattr(layer, "form")) {
         nodes.push_back(std::make_unique<HeadsNode>(api_, layer));
       } else {
@@ -171,5 +172,6 @@ extern "C" PYBIND11_EXPORT Status* ReleaseEpFactory(Factory* factory) {
 void kp::bindings::bind_onnxruntime(py::module_& module) {
   ort::bind_graph(module);
   py::class_<ort::Programs, std::shared_ptr<ort::Programs>>(module, "OnnxPrograms").def(py::init());
-  py::class_<ort::OpCaller, std::shared_ptr<ort::OpCaller>>(module, "OnnxOpCaller").def(py::init<py::object>());
+  py::class_<ort::OpCaller, std::shared_ptr<ort::OpCaller>>(module, "OnnxOpCaller")
+      .def(py::init<py::object>());
 }

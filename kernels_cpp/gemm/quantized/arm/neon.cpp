@@ -23,7 +23,8 @@ constexpr NbitsMicrokernels kInt8s{
      kLaneNbitsMethod<Widening<true, 2>, 8, 2, 4>}};
 template <const floats::Microkernels& kTiles>
 constexpr NbitsMicrokernels kFloatsOn{kTiles,
-                                      {kLaneFloatMethod<2>, kLaneFloatMethod<4>, kLaneFloatMethod<5>, kLaneFloatMethod<6>, kLaneFloatMethod<8>}};
+                                      {kLaneFloatMethod<2>, kLaneFloatMethod<4>, kLaneFloatMethod<5>,
+                                       kLaneFloatMethod<6>, kLaneFloatMethod<8>}};
 constexpr NbitsMicrokernels kFloats = kFloatsOn<floats::kNeon>;
 constexpr DynamicMicrokernels kDynamic = kLaneDynamicMicrokernels<Widening<false, 1>, 4>;
 

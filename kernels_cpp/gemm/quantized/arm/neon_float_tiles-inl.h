@@ -30,8 +30,9 @@ struct LaneFloatTile {
     KP_UNROLLED_FOR (int first = 0; first < kPerPanel; first += Group) {
       uint8x16_t bytes[Group];
       KP_UNROLLED_FOR (int v = 0; v < Group; ++v)
-        bytes[v] =
-            uint8x16_t(line_in<kBits>(words + (first + v) * kLanes, plane / kCount)) >> plane % kCount * kFieldBits & uint8_t{(1 << kFieldBits) - 1};
+        bytes[v] = uint8x16_t(line_in<kBits>(words + (first + v) * kLanes, plane / kCount)) >>
+                       plane % kCount * kFieldBits &
+                   uint8_t{(1 << kFieldBits) - 1};
       KP_UNROLLED_FOR (int lane = 0; lane < kLanes; ++lane) {
         const uint8x16_t order = uint8x16_t(Bits{0, 4, 8, 12} + (0xFFFFFF00 + lane));
         Float weights[Group];
@@ -66,7 +67,8 @@ struct LaneFloatTile {
       for (Index left = unrolls; left; left -= Stored::kUnrolls) {
         KP_UNROLLED_FOR (int i = 0; i < Stored::kDepth / kLanes; ++i) {
           if (i % kCount == 0 && i / kCount < Stored::kLines) reader.at_line(words + i / kCount * kPanel);
-          add_plane<kWhole>(sums, a + i / kPerUnroll * Rows * kUnroll + i % kPerUnroll * kLanes, words, i, zeros, carriers);
+          add_plane<kWhole>(sums, a + i / kPerUnroll * Rows * kUnroll + i % kPerUnroll * kLanes, words, i,
+                            zeros, carriers);
         }
         a += Rows * Stored::kDepth, words += Stored::kLines * kPanel;
       }

@@ -46,8 +46,8 @@ constexpr NbitsMethod kUnpackingMethod{
     {.element_bytes = 1, .many = {unpack_and_multiply<kBits>, kMethod<8>.many.mr, kMethod<8>.many.nr}},
     quantize_in_order};
 
-constexpr NbitsMicrokernels kInt8s{floats::kNeon,
-                                   {kMethod<2>, kMethod<4>, kUnpackingMethod<5>, kUnpackingMethod<6>, kMethod<8>}};
+constexpr NbitsMicrokernels kInt8s{
+    floats::kNeon, {kMethod<2>, kMethod<4>, kUnpackingMethod<5>, kUnpackingMethod<6>, kMethod<8>}};
 
 }  // namespace
 

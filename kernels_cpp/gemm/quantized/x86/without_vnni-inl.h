@@ -10,7 +10,9 @@
 template <const floats::Microkernels& kFloats, TileSizes kSizes>
 constexpr NbitsMicrokernels kInt8WithoutVnni{
     kFloats,
-    {kInt8Method<SmallBytes, 2, kSizes>, kInt8Method<SmallBytes, 4, kSizes>, kInt8Method<ShortRuns<4>, 5, kSizes>, kInt8Method<ShortRuns<2>, 6, kSizes>, kInt8Method<Halves, 8, kSizes>}};
+    {kInt8Method<SmallBytes, 2, kSizes>, kInt8Method<SmallBytes, 4, kSizes>,
+     kInt8Method<ShortRuns<4>, 5, kSizes>, kInt8Method<ShortRuns<2>, 6, kSizes>,
+     kInt8Method<Halves, 8, kSizes>}};
 
 template <const floats::Microkernels& kFloats, TileSizes kSizes>
 constexpr DynamicMicrokernels kSevenBits{

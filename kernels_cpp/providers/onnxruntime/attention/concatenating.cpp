@@ -1,4 +1,5 @@
-// ONNX's Attention and com.microsoft's MultiHeadAttention, whose present is their past followed by the new keys.
+// ONNX's Attention and com.microsoft's MultiHeadAttention, whose present is their past followed by the new
+// keys.
 
 #include <algorithm>
 #include <cstring>
@@ -17,7 +18,8 @@ View after_past(HeadsRun& run, const char* past_name, const char* name, const Vi
   const View present = run.output(name, added.dtype(), {batch, groups, old + added.size(2), size});
   if (past && past.size()) {
     run.share(batch * groups, past.size() * bytes_of(past.dtype()), [&](Index group) {
-      std::memcpy(present.data() + group * present.stride(1), past.data() + group * past.stride(1), past.stride(1));
+      std::memcpy(present.data() + group * present.stride(1), past.data() + group * past.stride(1),
+                  past.stride(1));
     });
   }
   copy(added, present.slice(2, old, added.size(2)));
@@ -37,7 +39,8 @@ View filled(HeadsRun& run, Index count, int64_t value) {
 
 // The output has the query's form: [B, T, H * Dv], or [B, H, T, Dv].
 View output_by_head(HeadsRun& run, const View& q, const View& v) {
-  if (run.input("query").rank() == 4) return run.output("output", q.dtype(), {q.size(0), q.size(1), q.size(2), v.size(3)});
+  if (run.input("query").rank() == 4)
+    return run.output("output", q.dtype(), {q.size(0), q.size(1), q.size(2), v.size(3)});
   return run.output("output", q.dtype(), {q.size(0), q.size(2), q.size(1) * v.size(3)}).by_head(q.size(1));
 }
 
@@ -58,7 +61,8 @@ View plus_bias(HeadsRun& run, const View& x, const View& bias, Index first) {
   const View sums = run.temporary(KP_FLOAT32, x.shape());
   if (!sums.size()) return sums;
   for_each_row(sums, x, [=](char* to, const char* from) {
-    for (Index i = 0; i < size; ++i) reinterpret_cast<float*>(to)[i] = reinterpret_cast<const float*>(from)[i] + addends[i];
+    for (Index i = 0; i < size; ++i)
+      reinterpret_cast<float*>(to)[i] = reinterpret_cast<const float*>(from)[i] + addends[i];
   });
   return sums;
 }
@@ -82,9 +86,11 @@ void run_onnx_attention(HeadsRun& run) {
   v.require({-1, -1, k.size(2), -1});
   const Index all_keys = k.size(2);
   // The keys past a short mask's end are hidden.
-  if (mask.rank() && mask.size(-1) < all_keys) k = k.slice(2, 0, mask.size(-1)), v = v.slice(2, 0, mask.size(-1));
+  if (mask.rank() && mask.size(-1) < all_keys)
+    k = k.slice(2, 0, mask.size(-1)), v = v.slice(2, 0, mask.size(-1));
   if (const View lengths = run.input("nonpad_kv_seqlen"))
-    return run.attention(q, k, v, mask, lengths.require({q.size(0)}), run.form.causal, output_by_head(run, q, v));
+    return run.attention(q, k, v, mask, lengths.require({q.size(0)}), run.form.causal,
+                         output_by_head(run, q, v));
   attend_from(run, past_length(run), q, k, v, mask);
 }
 
@@ -110,7 +116,8 @@ void run_multi_head(HeadsRun& run) {
   // With more new keys than queries, ONNX Runtime lets the last query see them all.
   const View band = causal_band(run, first, queries, keys);
   std::fill_n(band.at(queries - 1).data<bool>(), keys, true);
-  run.attention(q, k, v, with_hidden(run, mask, band, -INFINITY), {}, /*causal=*/false, output_by_head(run, q, v));
+  run.attention(q, k, v, with_hidden(run, mask, band, -INFINITY), {}, /*causal=*/false,
+                output_by_head(run, q, v));
 }
 
 }  // namespace kp::ort

@@ -12,7 +12,8 @@ class GroupQuery {
  public:
   explicit GroupQuery(HeadsRun& run) : run_(run), form_(run.form) {
     if (const View query = run.input("query").require({-1, -1, -1}), key = run.input("key"); key) {
-      q_ = query.by_head(form_.heads), k_ = key.by_head(form_.groups), v_ = run.input("value").by_head(form_.groups);
+      q_ = query.by_head(form_.heads), k_ = key.by_head(form_.groups),
+      v_ = run.input("value").by_head(form_.groups);
     } else {
       const View all = query.by_head(form_.heads + 2 * form_.groups);
       q_ = all.slice(1, 0, form_.heads), k_ = all.slice(1, form_.heads, form_.groups);
@@ -43,7 +44,8 @@ class GroupQuery {
     const Index span = mask ? mask.size(-1) : room_;
     if (is_ragged_) mask = with_hidden(run_, mask, keys_before(run_, lengths_, span), -INFINITY);
     const View out = run_.output("output", q.dtype(), {batch_, tokens_, form_.heads * size_});
-    run_.attention(q, keys.slice(2, 0, span), values.slice(2, 0, span), mask, ends_, form_.causal, out.by_head(form_.heads));
+    run_.attention(q, keys.slice(2, 0, span), values.slice(2, 0, span), mask, ends_, form_.causal,
+                   out.by_head(form_.heads));
   }
 
  private:
@@ -51,19 +53,23 @@ class GroupQuery {
   // each item's own length.
   void read_lengths() {
     const View last_keys = run_.input("seqlens_k"), past = run_.input("past_key");
-    if (last_keys.size() != batch_) last_keys.refuse("one element for each of the batch of " + std::to_string(batch_));
+    if (last_keys.size() != batch_)
+      last_keys.refuse("one element for each of the batch of " + std::to_string(batch_));
     const Index total = run_.input("total_sequence_length").integer(0), past_room = past ? past.size(2) : 0;
     if (total < 0 || total > past_room + k_.size(2)) {
-      throw std::invalid_argument("total_sequence_length is " + std::to_string(total) + "; expected from 0 to the " +
-                                  std::to_string(past_room + k_.size(2)) + " past and new keys");
+      throw std::invalid_argument("total_sequence_length is " + std::to_string(total) +
+                                  "; expected from 0 to the " + std::to_string(past_room + k_.size(2)) +
+                                  " past and new keys");
     }
     room_ = std::max(total, past_room), is_first_ = total == tokens_;
     lengths_ = run_.temporary(KP_INT64, {batch_}), ends_ = run_.temporary(KP_INT64, {batch_});
     for (Index item = 0; item < batch_; ++item) {
-      const Index length = last_keys.integer(item) + 1, fewest = is_first_ ? 0 : tokens_, most = is_first_ ? tokens_ : room_;
+      const Index length = last_keys.integer(item) + 1, fewest = is_first_ ? 0 : tokens_,
+                  most = is_first_ ? tokens_ : room_;
       if (length < fewest || length > most) {
-        throw std::invalid_argument("seqlens_k[" + std::to_string(item) + "] is " + std::to_string(length - 1) +
-                                    "; expected from " + std::to_string(fewest - 1) + " to " + std::to_string(most - 1));
+        throw std::invalid_argument("seqlens_k[" + std::to_string(item) + "] is " +
+                                    std::to_string(length - 1) + "; expected from " +
+                                    std::to_string(fewest - 1) + " to " + std::to_string(most - 1));
       }
       lengths_.data<int64_t>()[item] = length, ends_.data<int64_t>()[item] = is_first_ ? tokens_ : length;
       is_ragged_ |= is_first_ && length < tokens_;

@@ -39,7 +39,11 @@ const size_t* place_of(const char* name, const std::vector<std::pair<std::string
 }
 
 kp_value integer_value(int64_t number, kp_dtype dtype) {
-  return {.size = sizeof(kp_value), .kind = KP_INTEGER, .dtype = dtype, .integer = number, .real = double(number)};
+  return {.size = sizeof(kp_value),
+          .kind = KP_INTEGER,
+          .dtype = dtype,
+          .integer = number,
+          .real = double(number)};
 }
 
 kp_value real_value(double number) { return {.size = sizeof(kp_value), .kind = KP_REAL, .real = number}; }
@@ -49,9 +53,21 @@ kp_value real_value(double number) { return {.size = sizeof(kp_value), .kind = K
 #define KP_READ(name) name(source.attr(#name).cast<decltype(name)>())
 
 HeadsForm::HeadsForm(py::handle source)
-    : KP_READ(kind), KP_READ(heads), KP_READ(groups), KP_READ(rotated), KP_READ(causal), KP_READ(interleaved),
-      KP_READ(hides_true), KP_READ(window), KP_READ(scale), KP_READ(softcap), KP_READ(filler), KP_READ(query_order),
-      KP_READ(key_order), KP_READ(value_order), KP_READ(output_order) {}
+    : KP_READ(kind),
+      KP_READ(heads),
+      KP_READ(groups),
+      KP_READ(rotated),
+      KP_READ(causal),
+      KP_READ(interleaved),
+      KP_READ(hides_true),
+      KP_READ(window),
+      KP_READ(scale),
+      KP_READ(softcap),
+      KP_READ(filler),
+      KP_READ(query_order),
+      KP_READ(key_order),
+      KP_READ(value_order),
+      KP_READ(output_order) {}
 
 #undef KP_READ
 
@@ -71,12 +87,14 @@ void HeadsNode::run(KernelContext* context) try {
   throw std::invalid_argument("kernelpick: in " + form_.kind + ", " + error.what());
 }
 
-HeadsRun::HeadsRun(const HeadsNode& node, KernelContext* context) : form(node.form_), node_(node), context_(context) {}
+HeadsRun::HeadsRun(const HeadsNode& node, KernelContext* context)
+    : form(node.form_), node_(node), context_(context) {}
 
 View HeadsRun::input(const char* name) const {
   const Api& api = node_.api_;
   const Tensor* tensor = nullptr;
-  if (const size_t* place = place_of(name, node_.inputs_)) api.check(api.KernelContext_GetInput(context_, *place, &tensor));
+  if (const size_t* place = place_of(name, node_.inputs_))
+    api.check(api.KernelContext_GetInput(context_, *place, &tensor));
   if (!tensor) return {};
   int type;
   const int64_t* sizes;
@@ -110,8 +128,11 @@ void HeadsRun::share(Index count, Index bytes, const std::function<void(Index)>&
     for (Index index = 0; index < count; ++index) task(index);
     return;
   }
-  const auto work = [](void* it, size_t index) { (*static_cast<const std::function<void(Index)>*>(it))(index); };
-  api.check(api.KernelContext_ParallelFor(context_, work, count, 0, const_cast<std::function<void(Index)>*>(&task)));
+  const auto work = [](void* it, size_t index) {
+    (*static_cast<const std::function<void(Index)>*>(it))(index);
+  };
+  api.check(api.KernelContext_ParallelFor(context_, work, count, 0,
+                                          const_cast<std::function<void(Index)>*>(&task)));
 }
 
 void HeadsRun::attention(const View& q, const View& k, const View& v, const View& mask, const View& lengths,
@@ -120,7 +141,8 @@ void HeadsRun::attention(const View& q, const View& k, const View& v, const View
   out.require({q.size(0), q.size(1), q.size(2), v.size(3)});
   const View full_mask = mask.with_rank(4);
   auto arguments = blank_arguments<Attention>();
-  arguments[Attention::q] = q.value(), arguments[Attention::k] = k.value(), arguments[Attention::v] = v.value();
+  arguments[Attention::q] = q.value(), arguments[Attention::k] = k.value(),
+  arguments[Attention::v] = v.value();
   arguments[Attention::mask] = full_mask.value(), arguments[Attention::length] = lengths.value();
   arguments[Attention::causal] = integer_value(causal, KP_BOOL);
   if (causal && form.window) arguments[Attention::window] = integer_value(*form.window, KP_INT64);
@@ -130,11 +152,13 @@ void HeadsRun::attention(const View& q, const View& k, const View& v, const View
   node_.attention_->call(arguments, kKeys, out, {node_.api_, context_});
 }
 
-void HeadsRun::rotary(const View& x, const View& cos, const View& sin, const View& positions, const View& out) const {
+void HeadsRun::rotary(const View& x, const View& cos, const View& sin, const View& positions,
+                      const View& out) const {
   x.require({-1, -1, -1, -1});
   out.require({x.size(0), x.size(1), x.size(2), x.size(3)});
   auto arguments = blank_arguments<Rotary>();
-  arguments[Rotary::x] = x.value(), arguments[Rotary::cos] = cos.value(), arguments[Rotary::sin] = sin.value();
+  arguments[Rotary::x] = x.value(), arguments[Rotary::cos] = cos.value(),
+  arguments[Rotary::sin] = sin.value();
   arguments[Rotary::positions] = positions.require({-1, -1}).value();
   arguments[Rotary::interleaved] = integer_value(form.interleaved, KP_BOOL);
   constexpr OpCaller::Axis kTokens[] = {{Rotary::x, 2}, {Rotary::positions, 1}};

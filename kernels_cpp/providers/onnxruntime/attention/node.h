@@ -46,14 +46,16 @@ class HeadsRun {
 
   // It lasts as long as the run.
   View temporary(kp_dtype dtype, std::span<const Index> shape);
-  View temporary(kp_dtype dtype, std::initializer_list<Index> shape) { return temporary(dtype, std::span(shape)); }
+  View temporary(kp_dtype dtype, std::initializer_list<Index> shape) {
+    return temporary(dtype, std::span(shape));
+  }
 
   // Runs task(0) to task(count - 1) on ONNX Runtime's threads, if `bytes` are enough work for several.
   void share(Index count, Index bytes, const std::function<void(Index)>& task) const;
 
   // The arrays are of [batch, heads, tokens, size], `out` too. Without lengths, all keys count.
-  void attention(const View& q, const View& k, const View& v, const View& mask, const View& lengths, bool causal,
-                 const View& out) const;
+  void attention(const View& q, const View& k, const View& v, const View& mask, const View& lengths,
+                 bool causal, const View& out) const;
   void rotary(const View& x, const View& cos, const View& sin, const View& positions, const View& out) const;
 
  private:

@@ -16,15 +16,16 @@ constexpr size_t kMostEntries = 256;
 py::object for_python(const kp_value& value) {
   if (value.kind == KP_NONE) return py::none();
   if (value.kind == KP_REAL) return py::float_(value.real);
-  if (value.kind == KP_INTEGER) return value.dtype == KP_BOOL ? py::object(py::bool_(value.integer)) : py::int_(value.integer);
+  if (value.kind == KP_INTEGER)
+    return value.dtype == KP_BOOL ? py::object(py::bool_(value.integer)) : py::int_(value.integer);
   const int type = value.dtype == KP_FLOAT32   ? NPY_FLOAT32
                    : value.dtype == KP_FLOAT16 ? NPY_FLOAT16
                    : value.dtype == KP_FLOAT64 ? NPY_FLOAT64
                    : value.dtype == KP_INT32   ? NPY_INT32
                    : value.dtype == KP_INT64   ? NPY_INT64
                                                : NPY_BOOL;
-  return bindings::own(PyArray_New(&PyArray_Type, value.ndim, reinterpret_cast<const npy_intp*>(value.shape), type,
-                                   reinterpret_cast<const npy_intp*>(value.strides), value.data, 0,
+  return bindings::own(PyArray_New(&PyArray_Type, value.ndim, reinterpret_cast<const npy_intp*>(value.shape),
+                                   type, reinterpret_cast<const npy_intp*>(value.strides), value.data, 0,
                                    NPY_ARRAY_WRITEABLE, nullptr));
 }
 
@@ -40,10 +41,12 @@ bool is_aligned(const kp_value& value) {
 
 // A plug-in's kernel gets its result in C order, and its arguments too unless it takes strides.
 exec::Outcome attempt(const bindings::Bound& bound, const exec::Candidate& candidate,
-                      std::span<const kp_value> arguments, const View& result, const runtime::Environment& environment) {
+                      std::span<const kp_value> arguments, const View& result,
+                      const runtime::Environment& environment) {
   struct Dense {
     explicit Dense(const View& like)
-        : memory(like.size() * bytes_of(like.dtype())), view("a copy", memory.as<char>(), like.dtype(), like.shape()) {}
+        : memory(like.size() * bytes_of(like.dtype())),
+          view("a copy", memory.as<char>(), like.dtype(), like.shape()) {}
     const Scratch memory;
     const View view;
   };
@@ -113,11 +116,13 @@ void OpCaller::call(std::span<const kp_value> arguments, std::span<const Axis> g
                     HostPool pool) {
   const std::shared_ptr<const Entry> entry = entry_for(arguments, growing);
   // Only Python can tell whether an open trace is this thread's.
-  if (entry->bound && bindings::traces_open == 0 && std::ranges::all_of(arguments, is_aligned) && is_aligned(result.value())) {
+  if (entry->bound && bindings::traces_open == 0 && std::ranges::all_of(arguments, is_aligned) &&
+      is_aligned(result.value())) {
     const bindings::Bound& bound = *entry->bound;
     for (const exec::Candidate& candidate : bound.plan->candidates) {
       bindings::Report report;
-      const kp_status status = attempt(bound, candidate, arguments, result, pool.environment(bound, &report)).status;
+      const kp_status status =
+          attempt(bound, candidate, arguments, result, pool.environment(bound, &report)).status;
       if (status != KP_DONE && status != KP_DECLINED) break;  // Python words the error
       if (report.has_log()) in_python([&] { report.emit_log(); });
       if (status == KP_DONE) return;

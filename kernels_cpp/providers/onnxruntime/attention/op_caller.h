@@ -13,8 +13,8 @@
 
 namespace kp::ort {
 
-// One for each op in a session. A plan goes by the arguments' shapes, whatever their strides, and may hold for a
-// range of sizes along one axis, such as a cache's.
+// One for each op in a session. A plan goes by the arguments' shapes, whatever their strides, and may hold
+// for a range of sizes along one axis, such as a cache's.
 class OpCaller {
  public:
   // Of the argument at this place in the op's signature.
@@ -27,7 +27,8 @@ class OpCaller {
 
   // The `growing` axes are those whose size may differ from run to run, all alike. Integers are part of
   // the plan, and one of the type KP_BOOL is a flag. Real numbers are data.
-  void call(std::span<const kp_value> arguments, std::span<const Axis> growing, const View& result, HostPool pool);
+  void call(std::span<const kp_value> arguments, std::span<const Axis> growing, const View& result,
+            HostPool pool);
 
  private:
   struct Entry {

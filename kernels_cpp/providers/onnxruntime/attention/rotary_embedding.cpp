@@ -24,20 +24,23 @@ void rotate_input(HeadsRun& run, Index heads, const View& cos, const View& sin, 
 
 void run_onnx_rotary(HeadsRun& run) {
   const View cos = run.input("cos_cache"), sin = run.input("sin_cache");
-  if (const View positions = run.input("position_ids")) return rotate_input(run, run.form.heads, cos, sin, positions);
+  if (const View positions = run.input("position_ids"))
+    return rotate_input(run, run.form.heads, cos, sin, positions);
 
   // The tables then have a row for each token.
   const Index batch = cos.require({-1, -1, -1}).size(0), tokens = cos.size(1), pairs = cos.size(2);
   sin.require({batch, tokens, pairs});
-  rotate_input(run, run.form.heads, cos.reshaped({batch * tokens, pairs}), sin.reshaped({batch * tokens, pairs}),
-               counting_from(run, 0, batch, tokens));
+  rotate_input(run, run.form.heads, cos.reshaped({batch * tokens, pairs}),
+               sin.reshaped({batch * tokens, pairs}), counting_from(run, 0, batch, tokens));
 }
 
 void run_microsoft_rotary(HeadsRun& run) {
   const View input = run.input("input"), cos = run.input("cos_cache");
-  const Index pairs = cos.size(-1), heads = run.form.heads || !pairs ? run.form.heads : input.size(-1) / (2 * pairs);
+  const Index pairs = cos.size(-1),
+              heads = run.form.heads || !pairs ? run.form.heads : input.size(-1) / (2 * pairs);
   View positions = run.input("position_ids");
-  if (positions.rank() < 2 && positions.size() == 1) positions = counting_from(run, positions.integer(0), 1, input.size(-2));
+  if (positions.rank() < 2 && positions.size() == 1)
+    positions = counting_from(run, positions.integer(0), 1, input.size(-2));
   rotate_input(run, heads, cos, run.input("sin_cache"), positions);
 }
 

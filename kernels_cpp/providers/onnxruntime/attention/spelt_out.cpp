@@ -15,7 +15,8 @@ Index common_size(std::initializer_list<const View*> operands, int axis) {
   return 1;
 }
 
-void attend_each(HeadsRun& run, const View& q, const View& k, const View& v, const View& mask, const View& out) {
+void attend_each(HeadsRun& run, const View& q, const View& k, const View& v, const View& mask,
+                 const View& out) {
   if (q.rank() == 4) return run.attention(q, k, v, mask, {}, /*causal=*/false, out);
   for (Index i = 0; i < q.size(0); ++i)
     attend_each(run, q.at(i), k.at(i), v.at(i), mask ? mask.broadcast(0, q.size(0)).at(i) : mask, out.at(i));
@@ -25,10 +26,13 @@ void attend_each(HeadsRun& run, const View& q, const View& k, const View& v, con
 
 void run_spelt_out(HeadsRun& run) {
   const HeadsForm& form = run.form;
-  View q = run.input("query").transposed(form.query_order), v = run.input("value").transposed(form.value_order);
+  View q = run.input("query").transposed(form.query_order),
+       v = run.input("value").transposed(form.value_order);
   View k = run.input("key").transposed(form.key_order).swapped(-2, -1), mask = run.input("mask");
-  if (const View condition = run.input("condition")) mask = with_hidden(run, mask, condition, form.filler, form.hides_true);
-  const int output_rank = std::max({q.rank(), k.rank(), v.rank(), mask.rank()}), rank = std::max(output_rank, 4);
+  if (const View condition = run.input("condition"))
+    mask = with_hidden(run, mask, condition, form.filler, form.hides_true);
+  const int output_rank = std::max({q.rank(), k.rank(), v.rank(), mask.rank()}),
+            rank = std::max(output_rank, 4);
   for (View* each : {&q, &k, &v, &mask}) *each = each->with_rank(rank);
 
   std::vector<Index> shape;

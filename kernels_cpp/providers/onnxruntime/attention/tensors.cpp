@@ -8,7 +8,8 @@ namespace {
 
 std::string shape_in_words(std::span<const Index> shape) {
   std::string words;
-  for (const Index size : shape) words += (words.empty() ? "" : ", ") + (size < 0 ? "any" : std::to_string(size));
+  for (const Index size : shape)
+    words += (words.empty() ? "" : ", ") + (size < 0 ? "any" : std::to_string(size));
   return "[" + words + "]";
 }
 
@@ -24,7 +25,8 @@ View::View(const char* name, void* data, kp_dtype dtype, std::span<const Index> 
   }
 }
 
-View::View(const kp_value& array) : View("an argument", array.data, array.dtype, {array.shape, size_t(array.ndim)}) {
+View::View(const kp_value& array)
+    : View("an argument", array.data, array.dtype, {array.shape, size_t(array.ndim)}) {
   std::copy_n(array.strides, rank_, strides_.begin());
 }
 
@@ -40,7 +42,8 @@ int64_t View::integer(Index place) const {
 
 View View::slice(int axis, Index first, Index count) const {
   if (first < 0 || count < 0 || count > size(axis) - first)
-    refuse("the elements " + std::to_string(first) + " to " + std::to_string(first + count) + " along axis " + std::to_string(axis));
+    refuse("the elements " + std::to_string(first) + " to " + std::to_string(first + count) + " along axis " +
+           std::to_string(axis));
   View part = *this;
   part.shape_[index_of(axis)] = count;
   if (part.size()) part.data_ += first * stride(axis);
@@ -64,7 +67,8 @@ View View::transposed(std::span<const int> order) const {
 
 View View::swapped(int axis, int other) const {
   View turned = *this;
-  for (auto* sizes : {&turned.shape_, &turned.strides_}) std::swap((*sizes)[index_of(axis)], (*sizes)[index_of(other)]);
+  for (auto* sizes : {&turned.shape_, &turned.strides_})
+    std::swap((*sizes)[index_of(axis)], (*sizes)[index_of(other)]);
   return turned;
 }
 
@@ -106,7 +110,8 @@ const View& View::require(std::initializer_list<Index> wanted) const {
 }
 
 void View::refuse(const std::string& expected) const {
-  throw std::invalid_argument(std::string(name_) + " has the shape " + shape_in_words(shape()) + "; expected " + expected);
+  throw std::invalid_argument(std::string(name_) + " has the shape " + shape_in_words(shape()) +
+                              "; expected " + expected);
 }
 
 int View::index_of(int axis) const {

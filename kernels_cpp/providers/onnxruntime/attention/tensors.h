@@ -1,4 +1,5 @@
-// Views of a node's tensors. Every method checks what it relies on, since a model's inputs may have any shape.
+// Views of a node's tensors. Every method checks what it relies on, since a model's inputs may have any
+// shape.
 #pragma once
 
 #include <array>
