@@ -2,8 +2,8 @@
 
     python examples/generate.py "Why is the sky blue?" --bits 4
 
-Needs the extra `examples`. The model is a Llama decoder that chats in ChatML, as SmolLM2 does. llama.py has the
-decoder itself.
+Needs the extra `examples`. The model is a Llama decoder that chats in ChatML, as SmolLM2 does.
+llama.py has the decoder itself.
 """
 
 import argparse

@@ -64,7 +64,7 @@ def rms_norm(model: Model, name: str) -> Any:
 
 
 class Pass:
-    """The arrays that every layer uses in turn for some tokens, and the views of them that attention takes."""
+    """The arrays that each layer uses in turn for some tokens, and their views by head."""
 
     def __init__(self, model: Model, start: int, tokens: int) -> None:
         heads, groups = model.config["num_attention_heads"], model.config["num_key_value_heads"]
@@ -106,7 +106,7 @@ class Layer:
     def __call__(
         self, x: Floats, skip: Floats | None, cache: NDArray[Any], now: Pass
     ) -> tuple[Floats, Floats]:
-        """The input is `x + skip`, and the output two addends too, since the next norm adds them for nothing."""
+        """Takes `x + skip`, and gives two addends too, since the next norm adds them for nothing."""
         normed, x = self.first_norm(x, skip=skip)
         self.queries_and_keys(normed, out=now.queries_and_keys)
         self.values(normed, out=now.values)

@@ -52,6 +52,8 @@ class BuiltIn:
     narrowed: tuple[str, ...] = ()  # weights or extras that become float32 only if they are wider
     uses: Uses | None = None
     variants: Mapping[str, Named] = field(default_factory=dict)  # what sends the sample down another path
+    # A trace holds no elements, so arrays of indices are timed as zeros, or else as this fact.
+    indices: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)

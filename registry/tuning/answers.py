@@ -50,7 +50,11 @@ def find_answer(workload: Workload, call: Description) -> list[Array]:
     for filling in [_signed, _positive, _least][is_small:]:
         random = np.random.default_rng(0)
         for value, parameter in zip(workload.values, workload.op._parameters, strict=True):
-            if isinstance(value, np.ndarray) and value is not parameter.formal.default:
+            if (
+                isinstance(value, np.ndarray)
+                and value is not parameter.formal.default
+                and not parameter.is_data
+            ):
                 value[...] = filling(random, value)
         try:
             expected = _reference(workload, call)

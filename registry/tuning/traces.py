@@ -177,4 +177,7 @@ def _rebuild(op: Op, call: Traced) -> Workload:
         raise ValueError(f"{type(error).__name__}: {error}") from None
     if sum(prod(each.shape) for each in described.results) > MAX_ELEMENTS:
         raise ValueError(f"its result has more than {MAX_ELEMENTS:,} elements")
+    for name, fact in definition.built_in.indices.items() if definition.built_in else ():
+        if isinstance(indices := values[definition.slots[name]], np.ndarray):
+            indices[...] = min(described.facts[fact], np.iinfo(indices.dtype).max)
     return Workload(op, values, call.prepacked, blank=True)

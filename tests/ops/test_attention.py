@@ -11,6 +11,8 @@ from support.attention import KERNELS, attention, operands
 from support.plans import plans_made, run_bound
 
 import kernelpick as kp
+from kernelpick.registry.tuning.answers import find_answer
+from kernelpick.registry.tuning.traces import read_trace, traced_workloads
 from kernelpick.registry.verification.memory import Guarded
 
 every_kernel = pytest.mark.parametrize("kernel", KERNELS)
@@ -187,6 +189,14 @@ def test_prepacked_pickled_and_bound():
     lengths[:] = 4, 7
     assert run_bound(bound, q, lengths, out) == 0
     assert_close(out, attention(q, k, v, causal=True, length=lengths))
+
+
+def test_tuning_times_traced_lengths_as_a_full_cache():
+    with kp.trace() as calls:
+        kp.attention(*operands(2, 1, 2, 1, 40, 8), length=np.int32([3, 9]))
+    (workload,) = traced_workloads(kp.attention, read_trace(calls))
+    find_answer(workload, kp.attention._definition.describe(workload.values))
+    assert kp.attention._definition.named(workload.values)["length"].tolist() == [40, 40]
 
 
 Q, K, V = operands(2, 2, 3, 4, 5, 8)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from ml_dtypes import bfloat16
 from support import F32, TOLERANCES, assert_close, bfloat16, kernel_of, normal
 from support.quantized import in_int8_blocks, in_uint8, pack, random_nbits
 

@@ -7,7 +7,7 @@ TYPES = ["Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0", "Q4_K", "Q5_K", "Q6_K"]
 
 
 def random_blocks(name, n, k, seed=0):
-    """Any bytes are a block, as long as its float16 factors are finite. The package cannot make the K types."""
+    """The package cannot make the K types, but any bytes with finite float16 factors are a block."""
     weights, size = gguf.GGML_QUANT_SIZES[gguf.GGMLQuantizationType[name]]
     random = np.random.default_rng([seed, n, k])
     blocks = random.integers(0, 256, (n * k // weights, size), np.uint8)

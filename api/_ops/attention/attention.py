@@ -1,6 +1,7 @@
 """attention: its check and its facts."""
 
 import sys
+from dataclasses import replace
 
 from kernelpick._ops.attention import reference, samples
 from kernelpick._ops.attention.heads import require_heads, take_any_float
@@ -110,5 +111,5 @@ attention = define_op(
     cases=samples.attention_cases,
     workloads=samples.attention_workloads,
     data=["scale", "length", "softcap"],
-    _built_in=checked_only(samples.attention_sample, check, _made_up),
+    _built_in=replace(checked_only(samples.attention_sample, check, _made_up), indices={"length": "keys"}),
 )

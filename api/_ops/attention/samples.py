@@ -102,7 +102,7 @@ def rotary_sample(random: np.random.Generator, m: int, k: int, n: int, heads: in
     return {"x": normal(random, 1, heads, m, n), **tables}
 
 
-# A small language model's token and prompt, an encoder, and the queries around which the kernels change places.
+# A small language model's token and prompt, an encoder, and the counts at which kernels change places.
 def attention_workloads(random: np.random.Generator) -> Iterator[Call]:
     yield attention_sample(random, 1, 64, 1024, groups=3, share=3)
     yield attention_sample(random, 512, 64, 512, groups=3, share=3) | {"causal": True}
