@@ -74,8 +74,8 @@ def test_group_query_attention(step, packed, pairs, dtype, biased, attributes):
     g, (lengths, tokens, _) = Builder(), step
     more = [None, g.input(g.normal(1, HEADS, tokens, max(lengths), dtype=dtype))] if biased else []
     outputs = group_query(g, *step, packed=packed, pairs=pairs, dtype=dtype, more=more, **attributes)
-    # With a window, what stock ONNX Runtime gives for a prompt's padding depends on its own code path.
-    if hides_padding := "local_window_size" in attributes and min(lengths) < tokens:
+    # What stock ONNX Runtime gives for a prompt's padding depends on its version and its code path.
+    if hides_padding := (IS_OLDEST or "local_window_size" in attributes) and min(lengths) < tokens:
         outputs[0] = g.Where((np.arange(tokens) < np.c_[lengths])[..., None], outputs[0], np.zeros(1, dtype))
     check(g, *outputs, ops=["attention", *["rotary"] * 2 * (pairs > 0)], leaves=["Where"] * hides_padding)
 
@@ -121,7 +121,7 @@ def test_generation_has_no_miss_after_its_first_token(shares, threads):
             session.run_with_iobinding(binding)
             results = binding.copy_outputs_to_cpu()
             cache = cache if shares else np.stack(results[1:])
-            yield results
+            yield [results[0][:, :3], *results[1:]]  # without the shorter prompt's padding
 
     with plans_made() as plans:
         steps = generate(ours(model, threads=threads))

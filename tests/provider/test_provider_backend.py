@@ -128,7 +128,7 @@ def test_attention_and_rotary_pass_wherever_we_take_them(node_cases):
             Runner.assert_similar_outputs(list(map(as_array, outputs)), got, case.rtol, case.atol)
             taken[op_type] += 1
     print(taken)
-    assert taken >= Counter(Attention=45, RotaryEmbedding=8)
+    assert taken >= Counter(Attention=60, RotaryEmbedding=8)
 
 
 def tensors_in(folder, pattern, declared):

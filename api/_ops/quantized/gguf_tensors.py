@@ -33,7 +33,7 @@ def _q4(blocks: Array) -> Array:
 
 
 def _q5(blocks: Array) -> Array:
-    return _q4(blocks) | np.unpackbits(blocks["high"], axis=1, bitorder="little") << 4
+    return np.asarray(_q4(blocks) | np.unpackbits(blocks["high"], axis=1, bitorder="little") << 4)
 
 
 def _with_six_bit_factors(blocks: Array, integers: Array) -> _Blocks:
