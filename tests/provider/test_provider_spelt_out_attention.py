@@ -31,7 +31,7 @@ def test_any_form(scale, masks, mask_shape, clears_nan, merges):
     q, k = by_head(g, 5), by_head(g, 7, (0, 2, 3, 1))
     scores = g.MatMul(g.Mul(q, 0.6), g.Mul(0.5, k)) if scale == "factors" else g.MatMul(q, k)
     scores = g.node(scale, scores, 1.7) if scale in ("Div", "Mul") else scores
-    for form in masks:
+    for form in sorted(masks, reverse=True):  # a Where, and then an Add
         mask = g.normal(*mask_shape)
         if "Add" in form:
             scores = g.Add(*[scores, g.input(mask)][:: -1 if "first" in form else 1])
@@ -93,3 +93,18 @@ def test_what_only_looks_like_attention(obstacle):
     outputs = [g.MatMul(v, weights) if obstacle == "second factor" else g.MatMul(weights, v)]
     outputs += [weights] * (obstacle == "weights are used")
     check(g, *outputs, ops=["softmax"], leaves=["MatMul", *["Where"] * (obstacle == "mild filler")])
+
+
+def test_a_where_after_an_add_replaces_the_sum():
+    g = Builder()
+    q, k, v = (g.input(g.normal(2, 5, 5)) for _ in "qkv")
+    padded = g.Add(g.MatMul(q, k), g.input(np.float32([LOWEST, LOWEST, 0, 0, 0])))
+    weights = g.Softmax(g.Where(g.input(np.tri(5, dtype=bool)), padded, LOWEST))
+    check(g, g.MatMul(weights, v), ops=["softmax"], leaves=["MatMul", "Add", "Where"])
+
+
+def test_scores_are_not_their_own_mask():
+    g = Builder()
+    q, k, v = (g.input(g.normal(2, 5, 5)) for _ in "qkv")
+    scores = g.MatMul(q, k)
+    check(g, g.MatMul(g.Softmax(g.Add(scores, scores)), v), ops=["softmax"], leaves=["MatMul", "Add"])

@@ -58,14 +58,18 @@ class _Search:
         return where.outputs[0]
 
     def _product_behind(self, scores: str) -> Node:
-        """Masks come after any scale, in either order."""
+        """A scale comes first, then a Where, then an Add. A later Where would drop what was added."""
         match = self._match
         while node := match.only_producer(scores, "Add", "Where"):
             name = "mask" if node.kind == "Add" else "condition"
             candidates = [
                 each for each in node.inputs[node.kind == "Where" :] if self._leads_to_product(each)
             ]
-            if name in self._inputs or not candidates:
+            if (
+                self._inputs.keys() & {name, "condition"}
+                or not candidates
+                or node.inputs.count(candidates[0]) > 1
+            ):
                 leave("its mask is not of a known form")
             scores = candidates[0]
             if node.kind == "Where":
