@@ -24,13 +24,16 @@ OUTPUT_BITS = {4: 5, 5: 6, 6: 6, 8: 8, None: None}
 
 def prepack(parts: list[Any], bits: int | None, block_size: int, activation: str | None) -> Any:
     """One product for matrices of one form, stacked. Without `bits`, nothing is rounded."""
+    quantized: dict[str, Any]
     if isinstance(parts[0], dict):
         arrays = [name for name, value in parts[0].items() if isinstance(value, np.ndarray)]
         quantized = parts[0] | {name: np.concatenate([part[name] for part in parts]) for name in arrays}
     elif bits:
         # Zero points bring a model closer to float's predictions, but at 8 bits not measurably.
-        options = {"bits": bits, "block_size": block_size, "symmetric": bits == 8, "scale_dtype": "float16"}
-        quantized = kp.quantize(np.concatenate(parts), **options)  # type: ignore[arg-type]
+        w = np.concatenate(parts)
+        quantized = kp.quantize(
+            w, bits=bits, block_size=block_size, symmetric=bits == 8, scale_dtype="float16"
+        )
     else:
         return kp.matmul.prepack(b=np.concatenate(parts).T, activation=activation)
     return kp.matmul_nbits.prepack(**quantized, activation=activation, compute="int8" if bits else "float")

@@ -52,7 +52,7 @@ class Checkpoint:
         self.name, self.config = name, with_defaults(config)
         self.frequencies = frequencies(self.config["rope_theta"], self.config["head_dim"])
         self._file: Any = safe_open(fetch(name, "model.safetensors"), "numpy")
-        self._names = set(self._file.keys())
+        self._names = set(self._file.keys())  # type: ignore[no-untyped-call]
         self._words = self._slice("model.embed_tokens")
         self.vocabulary_size: int = self._words.get_shape()[0]
 
@@ -120,12 +120,12 @@ class GgufFile:
     def tokenizer(self) -> CompiledTokenizer:
         """Byte-level BPE, with GPT-2's words, or with SmolLM's, in which each digit stands alone."""
         fields = self._fields
-        kind = fields.get("tokenizer.ggml.model"), fields.get("tokenizer.ggml.pre")
-        if kind not in (("gpt2", "gpt-2"), ("gpt2", "smollm")):
-            raise ValueError(f"its tokenizer is of the kind {kind}, which is not supported; give --tokenizer")
+        kind = f"{fields.get('tokenizer.ggml.model')} with {fields.get('tokenizer.ggml.pre')}"
+        if kind not in ("gpt2 with gpt-2", "gpt2 with smollm"):
+            raise ValueError(f"its tokenizer is {kind}, which is not supported; give --tokenizer")
         tokens, types = fields["tokenizer.ggml.tokens"], fields["tokenizer.ggml.token_type"]
         byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
-        digits = [{"type": "Digits", "individual_digits": True}] if kind[1] == "smollm" else []
+        digits = [{"type": "Digits", "individual_digits": True}] if kind.endswith("smollm") else []
         flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False)
         description = {
             "version": "1.0",
@@ -150,7 +150,7 @@ class GgufFile:
     def matrix(self, name: str) -> Matrix:
         tensor = self._tensor(name)
         if dtype := {"F32": np.float32, "F16": np.float16, "BF16": bfloat16}.get(tensor.tensor_type.name):
-            return np.asarray(tensor.data).view(dtype)
+            return np.asarray(tensor.data.view(dtype))
         return kp.from_gguf(tensor)
 
     def vector(self, name: str) -> Floats:
