@@ -32,8 +32,9 @@ struct Streamed {
   static constexpr int kBits = kWidth;
   static constexpr bool kCached = false;
 
-  // In bytes. On Zen 5, AVX-512 reads memory a sixth faster with the shorter distance, and AVX2 slower.
-  static constexpr Index kAhead = kLanes == 16 ? 256 : 512;
+  // In bytes. On Zen 5, AVX-512 reads L3 up to twice as fast at this distance as at 256, and no faster at
+  // 2,048.
+  static constexpr Index kAhead = kLanes == 16 ? 1536 : 512;
 
   KP_INLINE void at_unroll() {}
   KP_INLINE static void at_line(const void* line) {
