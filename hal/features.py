@@ -64,7 +64,7 @@ avx512_bitalg       7.0.ecx.12        zmm   avx512bitalg       avx512bw,avx512vl
 avx512_vpopcntdq    7.0.ecx.14        zmm   avx512vpopcntdq    avx512f               -
 avx512_vp2intersect 7.0.edx.8         zmm   avx512vp2intersect avx512dq,avx512vl     -
 avx512_bf16         7.1.eax.5         zmm   avx512bf16         avx512bw,avx512vl     -
-avx512_fp16         7.0.edx.23        zmm   avx512fp16         avx512bw              -
+avx512_fp16         7.0.edx.23        zmm   avx512fp16         avx512bw,avx512dq,avx512vl -
 avx10_1             24.0.ebx.v1       zmm   -                  avx512cd,avx512dq,avx512_ifma,avx512_vbmi,avx512_vbmi2,avx512_vnni,avx512_bitalg,avx512_vpopcntdq,avx512_bf16,avx512_fp16 avx10
 avx10_2             24.0.ebx.v2       zmm   -                  avx10_1               -
 amx_tile            7.0.edx.24        tile  amx-tile           -                     amx
@@ -217,6 +217,14 @@ def canonical(name: str) -> str:
     nearest = get_close_matches(_spelling(name[:64]), _names_by_spelling, n=1, cutoff=0.75)
     hint = f"; the nearest is {_names_by_spelling[nearest[0]]!r}" if nearest else ""
     raise ValueError(f"unknown CPU feature {name[:64]!r}{hint}")
+
+
+def with_prerequisites(arch: str, names: Iterable[str]) -> frozenset[str]:
+    found = set(names)
+    for feature in reversed(table_for(arch).values()):
+        if feature.name in found:
+            found.update(feature.needs)
+    return frozenset(found)
 
 
 def without(features: frozenset[str], hidden: Iterable[str]) -> frozenset[str]:
