@@ -35,8 +35,8 @@ def _op_names() -> list[str]:
 def __getattr__(name: str) -> object:
     if name == "__all__":
         return __dir__()
-    if name == "onnxruntime":
-        return _imports.import_whole("kernelpick.onnxruntime")
+    if name in ("onnxruntime", "testing"):
+        return _imports.import_whole(f"kernelpick.{name}")
     # Asking C++ first refuses a sub-interpreter before NumPy is tied to it.
     is_op = not name.startswith("_") and name != "get_include" and name in _op_names()
     if is_op:

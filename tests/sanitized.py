@@ -19,6 +19,7 @@ NOT_FOR_ADDRESS = [
     *["api/test_signatures.py", "hardening/test_start_up.py"],
     # These spend minutes on processes, timing or peers, around the calls that the others make.
     *["api/test_commands.py", "ecosystem/*", "examples/*", "exec/*", "manual/*", "tools/*", "tuning/*"],
+    *["registry/test_machine_code.py", "registry/test_targets.py"],
 ]
 
 # The pool, the plan cache, and every op on several threads.

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from kernelpick._cli import bench, hardware, kernels, new, onnx, tune, verify
+from kernelpick._cli import bench, compile, hardware, kernels, new, onnx, tune, verify
 from kernelpick._cli.output import harmless
 from kernelpick.registry.errors import CompileError
 
@@ -47,7 +47,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="kernelpick", description="What this CPU can run, and which kernel a call gets.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (hardware, kernels, bench, onnx, verify, tune, new):
+    for module in (hardware, kernels, bench, onnx, verify, tune, new, compile):
         module.add_commands(commands)
     try:
         args, rest = parser.parse_known_args(argv)

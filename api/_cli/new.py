@@ -20,8 +20,10 @@ _FILES = {
     "benchmarks/__init__.py": "settings.py",
     "benchmarks/kernels.py": "benchmark.py",
     "pyproject.toml": "pyproject.toml",
+    "setup.py": "setup.py",
     "src/$package/__init__.py": "__init__.py",
     "src/$package/kernels.cpp": "kernels.cpp",
+    "tests/test_kernels.py": "test.py",
 }
 
 
@@ -52,10 +54,12 @@ def _new(args: argparse.Namespace) -> int:
 
     where = shlex.quote(str(folder.absolute()))
     steps = [
-        f"pip install --editable {where} 'asv>=0.6.6,<0.7'",
+        f"pip install --editable {shlex.quote(f'{folder.absolute()}[develop]')}",
         f"kernelpick verify {package}.axpy",
         f"kernelpick explain {package}.axpy 1000 1000",
         f"cd {where}",
+        "pytest",
+        "pip wheel --no-deps --wheel-dir dist .",
         "asv run",
     ]
     history = [

@@ -45,7 +45,8 @@ def _tune(args: argparse.Namespace) -> int:
         print_json(asdict(report))
     else:
         print(harmless(str(report)))
-    return int(any(each.status == "failed" for ranking in report.rankings for each in ranking.kernels))
+    rankings = (*report.rankings, *report.searched)
+    return int(any(each.status == "failed" for ranking in rankings for each in ranking.kernels))
 
 
 def _forget(args: argparse.Namespace) -> int:

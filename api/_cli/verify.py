@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import argparse
 import sys
+from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kernelpick._cli.kernels import add_plugin_option, find_ops
@@ -11,6 +13,7 @@ from kernelpick._cli.output import harmless, print_json
 
 if TYPE_CHECKING:
     from kernelpick.registry.ops.op import Op
+    from kernelpick.registry.verification.report import Report
 
 
 def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
@@ -19,6 +22,13 @@ def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
         "target", nargs="?", metavar="OP[.KERNEL]", help="by default, every op that has a reference and cases"
     )
     add_plugin_option(parser)
+    parser.add_argument(
+        "--code",
+        action="append",
+        type=Path,
+        metavar="FILE",
+        help="only read the machine code of this source or library, which may be for another architecture",
+    )
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.set_defaults(run=_verify)
 
@@ -33,24 +43,40 @@ def _read_target(target: str | None, plugins: list[str]) -> list[tuple[Op, str |
     return [(op, None if target == op.name else target.removeprefix(f"{op.name}."))]
 
 
-def _verify(args: argparse.Namespace) -> int:
-    from dataclasses import asdict
-
+def _of_ops(args: argparse.Namespace) -> Iterator[Report | None]:
+    """None for an op whose cases are broken, since those must not hide the others' reports."""
     from kernelpick.registry.verification import verify
 
-    reports, status = [], 0
     for op, kernel in _read_target(args.target, args.plugin):
         try:
-            reports.append(verify(op, kernel))
+            yield verify(op, kernel)
         except (TypeError, ValueError) as error:
             if args.target:
                 raise ValueError(error) from None
-            # One op's broken cases must not hide the others' reports.
             print(f"kernelpick: {harmless(' '.join(str(error).splitlines()))}", file=sys.stderr)
+            yield None
+
+
+def _of_files(args: argparse.Namespace) -> Iterator[Report]:
+    from kernelpick.registry.verification.machine_code import verify_file
+
+    if args.target or args.plugin:
+        raise ValueError("--code loads nothing, so it goes with neither an op nor --plugin")
+    for file in args.code:
+        yield from verify_file(file)
+
+
+def _verify(args: argparse.Namespace) -> int:
+    from dataclasses import asdict
+
+    reports, status = [], 0
+    for report in _of_files(args) if args.code else _of_ops(args):
+        if report is None:
             status = 2
             continue
+        reports.append(report)
         if not args.json:  # as plain text, since a table would fold the line that is to be pasted
-            print(harmless(str(reports[-1])), end="\n\n")
+            print(harmless(str(report)), end="\n\n")
     if args.json:
         print_json([{"passed": bool(report)} | asdict(report) for report in reports])
     return status or int(not all(reports))

@@ -1,5 +1,8 @@
 // The C++ kernels' declarations and layouts, and the settings of the runtime that they use.
 
+#include <cxxabi.h>
+
+#include <cstdlib>
 #include <cstring>
 #include <memory>
 #include <optional>
@@ -49,7 +52,8 @@ py::list open_plugin(const kp_plugin& plugin, bool built_in) {
     if (!built_in) kernel.uses = "", kernel.tiles = nullptr;
     kernel.built_in = built_in;
     // The list runs from the last declaration to the first.
-    kernels.insert(0, std::make_shared<exec::Kernel>(kernel, std::vector<std::string>()));
+    kernels.insert(0, std::make_shared<exec::Kernel>(kernel, kernel.name ? kernel.name : "",
+                                                     std::vector<std::string>()));
   }
   return kernels;
 }
@@ -67,6 +71,20 @@ std::optional<std::string> layout_name(const exec::Kernel& kernel) {
   const bool is_whole =
       layout->size >= kLeastSize && layout->name && layout->bytes && layout->pack && layout->unpack;
   return is_whole ? layout->name : "";
+}
+
+// The addresses of the kernel's function, and then of its layout's.
+std::vector<uintptr_t> functions_of(const exec::Kernel& kernel) {
+  const auto address = [](auto function) { return reinterpret_cast<uintptr_t>(function); };
+  const kp_kernel& it = kernel.declaration;
+  if (layout_name(kernel).value_or("").empty()) return {address(it.run)};
+  return {address(it.run), address(it.layout->bytes), address(it.layout->pack), address(it.layout->unpack)};
+}
+
+std::string demangle(const std::string& symbol) {
+  const std::unique_ptr<char, void (*)(void*)> name(
+      abi::__cxa_demangle(symbol.c_str(), nullptr, nullptr, nullptr), std::free);
+  return name ? name.get() : symbol;
 }
 
 }  // namespace
@@ -92,9 +110,17 @@ void bind_kernels(py::module_& module) {
       .def_property_readonly("priority", [](const Kernel& it) { return it.declaration.priority; })
       .def_property_readonly("strided", [](const Kernel& it) { return it.declaration.strided != 0; })
       .def_property_readonly("layout", layout_name)
-      .def("with_parameters",
-           [](const Kernel& it, std::vector<std::string> names) {
-             return std::make_shared<Kernel>(it.declaration, std::move(names));
+      .def_property_readonly("targets", [](const Kernel& it) { return it.declaration.targets; })
+      .def_property_readonly("functions", functions_of)
+      .def("for_op",
+           [](const Kernel& it, std::string name, std::vector<std::string> parameters) {
+             return std::make_shared<Kernel>(it.declaration, std::move(name), std::move(parameters));
+           })
+      .def("with_function_of",
+           [](const Kernel& it, const Kernel& other) {
+             kp_kernel fields = it.declaration;
+             fields.run = other.declaration.run;
+             return std::make_shared<Kernel>(fields, it.name, it.parameters);
            })
       .def("pack", pack)
       .def("unpack", unpack);
@@ -103,6 +129,7 @@ void bind_kernels(py::module_& module) {
     hooks() = {std::move(emit_record), std::move(bad_value_error)};
   });
   module.def("declarations", [] { return open_plugin(plugin, /*built_in=*/true); });
+  module.def("demangle", demangle);
   module.def("open_plugin", [](uintptr_t entry) {
     return open_plugin(*reinterpret_cast<const kp_plugin* (*)()>(entry)(), /*built_in=*/false);
   });

@@ -4,9 +4,14 @@
 #include <utility>
 
 namespace kp::exec {
+namespace {
 
-Kernel::Kernel(const kp_kernel& fields, std::vector<std::string> parameter_names)
-    : declaration(fields), parameters(std::move(parameter_names)) {
+kp_kernel named(kp_kernel fields, const std::string& name) { return fields.name = name.c_str(), fields; }
+
+}  // namespace
+
+Kernel::Kernel(const kp_kernel& fields, std::string kernel_name, std::vector<std::string> parameter_names)
+    : name(std::move(kernel_name)), declaration(named(fields, name)), parameters(std::move(parameter_names)) {
   for (const std::string& name : parameters) {
     if (fields.in_place && name == fields.in_place) in_place = static_cast<int>(names.size());
     names.push_back(name.c_str());

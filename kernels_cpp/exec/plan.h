@@ -15,9 +15,10 @@ constexpr size_t kMaxParameters = 32, kMaxResults = 8;
 
 // A declaration, and what ties it to its op's parameters.
 struct Kernel {
-  Kernel(const kp_kernel& fields, std::vector<std::string> parameter_names);
+  Kernel(const kp_kernel& fields, std::string kernel_name, std::vector<std::string> parameter_names);
   Kernel(const Kernel&) = delete;
 
+  const std::string name;  // the declaration's points here, since one for each target gets a suffix
   const kp_kernel declaration;
   const std::vector<std::string> parameters;
   std::vector<const char*> names;  // the same, for kp_call

@@ -13,7 +13,7 @@ from kernelpick import _native, hal
 from kernelpick.registry.calls.bound import FUNCTION, Bound, for_c
 from kernelpick.registry.calls.plan import Candidate, Plan
 from kernelpick.registry.calls.rows import Rows, changed_axes, find_growth
-from kernelpick.registry.calls.tuned import UsedWinners, keep_clear_of_winners, winner_for
+from kernelpick.registry.calls.tuned import UsedWinners, keep_clear_of_timed, keep_within_spans, winner_for
 from kernelpick.registry.errors import DispatchError, RefusedDispatchError, suggest
 from kernelpick.registry.explanation import Explanation, format_facts
 from kernelpick.registry.kernels.kernel import Kernel
@@ -220,7 +220,9 @@ class Dispatcher(_native.Dispatcher):
         if not (rows := find_growth(op, values, call, row_axes)):
             return _THIS_CALL
         within = Range(low=rows.low)
-        keep_clear_of_winners(winners_for(op.name, self.kernels, machine, options), call, rows, within)
+        if winners := winners_for(op.name, self.kernels, machine, options):
+            keep_clear_of_timed(winners, call, rows, within)
+            keep_within_spans(winners, op, values, self._packed_slots, rows, within)
         self._route(machine, request._replace(facts=counted(request.facts, rows.facts, within)))
         return rows._replace(low=within.low, high=within.high, period=within.period)
 

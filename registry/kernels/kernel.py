@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cache, lru_cache
 from importlib import import_module
 from operator import index
-from typing import Any
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +19,15 @@ from kernelpick.registry.ops.definition import Definition, Uses
 
 LAST_RESORT = "portable"
 _USUAL_TYPES = ("float32", "float16", "bfloat16", "int8", "uint8")
+
+
+class Code(NamedTuple):
+    """Where a plug-in kernel's machine code is, for `verify` to read."""
+
+    baseline: Path  # the library that every CPU loads
+    offsets: tuple[int, ...]  # from its kernelpick_plugin: of the kernel's function, and then its layout's
+    target: Path | None = None  # for one target's kernel, the library that holds its function instead
+    declared_name: str = ""  # by which that library knows it
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +47,8 @@ class Kernel:
     uses: str = ""  # "op" or "op.kernel", and then " tiles" if it needs those
     _uses: Uses | None = field(default=None, repr=False)
     _definition: Definition | None = field(default=None, repr=False)  # its op's, for a C++ kernel
+    _not_built: str = field(default="", repr=False)  # why
+    _code: Code | None = field(default=None, repr=False)
 
     @property
     def full_name(self) -> str:
@@ -141,10 +153,11 @@ def from_declaration(op: Definition, declared: _native.Declaration, library: str
         layout=declared.layout,
         built=not declared.not_built,
         _takes=takes,
-        _target=declared.with_parameters(list(op.slots)),
+        _target=declared.for_op(declared.name, list(op.slots)),
         _built_in=not library,
         _library=library,
         uses=declared.uses,
         _uses=op.built_in.uses if op.built_in and declared.uses else None,
         _definition=op,
+        _not_built=declared.not_built,
     )

@@ -12,6 +12,7 @@ from kernelpick.registry.errors import suggest
 
 MAX_LENGTH = 1000
 MAX_DEPTH = 32
+LENGTHS = {"sve_bits": "sve", "sme_bits": "sme"}  # what `needs` may compare, and the feature that has each
 
 _ARITHMETIC = (ast.Add, ast.Sub, ast.Mult, ast.FloorDiv, ast.Mod, ast.UAdd, ast.USub)
 _NO_BUILTINS: dict[str, Any] = {"__builtins__": {}}
@@ -41,15 +42,10 @@ class Predicate(str):
     def over_features(cls, text: str) -> Self:
         """Its `names` are canonical, whatever aliases the text has."""
         tree = _parse("needs", text)
-        for node in ast.walk(tree):
-            if isinstance(node, ast.Name):
-                try:
-                    node.id = canonical(node.id)
-                except ValueError as error:
-                    raise ValueError(f"needs={text!r}: {error}") from None
-            elif isinstance(node, ast.expr) and text.strip() and not _is_logic(node):
-                raise ValueError(f"needs={text!r}: join feature names with 'and', 'or' and 'not' only")
-        return cls._compile(text, tree)
+        try:
+            return cls._compile(text, _over_features(tree) if text.strip() else tree)
+        except ValueError as error:
+            raise ValueError(f"needs={text!r}: {error}") from None
 
     @classmethod
     def _compile(cls, text: str, tree: ast.expr) -> Self:
@@ -170,8 +166,33 @@ def _is_singleton(node: ast.expr) -> bool:
     return isinstance(node, ast.Constant) and (node.value is None or isinstance(node.value, bool))
 
 
-def _is_logic(node: ast.expr) -> bool:
-    return isinstance(node, ast.BoolOp) or (isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not))
+def _over_features(node: ast.expr) -> ast.expr:
+    """With canonical names. A comparison is false where the length is None."""
+    match node:
+        case ast.BoolOp():
+            node.values = [_over_features(each) for each in node.values]
+        case ast.UnaryOp(op=ast.Not()):
+            node.operand = _over_features(node.operand)
+        case ast.Name() if node.id not in LENGTHS:
+            node.id = canonical(node.id)
+        case ast.Compare() if _compares_lengths(node):
+            known = [ast.Name(name, ast.Load()) for name in _names_in(node)]
+            # Wrapped in two `not`s, it stays one clause, and is quoted in its author's words.
+            both = ast.UnaryOp(ast.Not(), ast.UnaryOp(ast.Not(), ast.BoolOp(ast.And(), [*known, node])))
+            return ast.copy_location(both, node)
+        case _:
+            raise ValueError(
+                "join feature names with 'and', 'or' and 'not' only, "
+                "or compare sve_bits or sme_bits with a number, as in 'sve_bits >= 256'"
+            )
+    return node
+
+
+def _compares_lengths(node: ast.Compare) -> bool:
+    parts = [part for each in (node.left, *node.comparators) for part in getattr(each, "elts", [each])]
+    lengths = [each for each in parts if isinstance(each, ast.Name) and each.id in LENGTHS]
+    numbers = [each for each in parts if isinstance(each, ast.Constant) and type(each.value) is int]
+    return bool(lengths) and len(lengths) + len(numbers) == len(parts)
 
 
 def _texts_in(node: ast.Compare) -> Iterator[tuple[str, str]]:

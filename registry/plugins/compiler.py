@@ -6,8 +6,9 @@ import re
 import shlex
 import subprocess
 import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 
@@ -15,12 +16,12 @@ from kernelpick import hal
 from kernelpick._include import get_include
 from kernelpick.registry.errors import CompileError
 from kernelpick.registry.plugins import libraries
-
-SOURCE_SUFFIXES = (".cpp", ".cc", ".cxx")
+from kernelpick.registry.plugins.targets import Target
 
 # The same rules as for the built-in kernels: baseline code, and no fused multiply-add but those written.
 _FLAGS = ["-std=c++20", "-O3", "-ffp-contract=off", "-fPIC", "-fvisibility=hidden"]
 _FLAGS += ["-Werror=psabi", "-Werror=return-type"]  # either mistake would crash
+_ARCHES = {"x86_64": b"#define __x86_64__ ", "aarch64": b"#define __aarch64__ "}
 
 # The plug-in itself cannot be the trial: a mistake in its SME code would pass for the compiler's.
 _SME_TRIAL = """
@@ -41,34 +42,57 @@ void enter(float* data) { kp::call_streaming<work>(data); }
 """
 
 
-@contextmanager
-def compiled(source: Path) -> Iterator[Path]:
-    """The shared library for `source`, which must be an absolute path. It may be gone after the block."""
-    named = os.environ.get("CXX", "")
-    compiler = [named] if os.path.isfile(named) else _words("CXX") or ["c++"]  # a path may have spaces
-    flags = [*_FLAGS, *_words("CXXFLAGS")]
+class Build(ExitStack):
+    """The libraries of one source, given by its absolute path. They may be gone after the `with` block."""
 
-    def command(*more: str) -> list[str]:
-        return [*compiler, *flags, "-I", get_include(), *more]
+    def __init__(self, source: Path) -> None:
+        super().__init__()
+        named = os.environ.get("CXX", "")
+        self._compiler = (
+            [named] if os.path.isfile(named) else _words("CXX") or ["c++"]
+        )  # a path may have spaces
+        self._source, self._flags = source, [*_FLAGS, *_words("CXXFLAGS")]
+        self._text = self._preprocess([])
+        self.arch = next((arch for arch, macro in _ARCHES.items() if macro in self._text), "")
+        may_have_sme = b"#define KERNELPICK_SME_H_" in self._text and self.arch == "aarch64"
+        if may_have_sme and not any("KP_SME_COMPILES" in word for word in self._command()):
+            self._flags.append(f"-DKP_SME_COMPILES={_builds_sme(*self._command()):d}")
+            self._text = self._preprocess([])
+        self._version = _run([*self._compiler, "--version"], source)
 
-    # The preprocessed text covers every header too, ours and the user's. -dD keeps the macros in it.
-    preprocess = (str(source), "-E", "-P", "-dD")
-    text = _run(command(*preprocess), source)
-    may_have_sme = b"#define KERNELPICK_SME_H_" in text and b"#define KP_AARCH64 1" in text
-    if may_have_sme and not any("KP_SME_COMPILES" in word for word in command()):
-        flags.append(f"-DKP_SME_COMPILES={_builds_sme(*command()):d}")
-        text = _run(command(*preprocess), source)
+    def baseline(self) -> Path:
+        return self._library([], self._text)
 
-    recipe = repr([compiler, flags, hal.cpu().arch]).encode()
-    key = hashlib.sha256(recipe + _run([*compiler, "--version"], source) + text).hexdigest()[:32]
-    if library := libraries.find(key):
-        yield library
-        return
-    # Windows cannot delete a library that is loaded.
-    with tempfile.TemporaryDirectory(prefix="kernelpick-", ignore_cleanup_errors=True) as folder:
+    def for_targets(self, targets: Sequence[Target]) -> dict[Target, Path]:
+        with ThreadPoolExecutor(hal.cpu().usable_cores) as pool:
+            return dict(zip(targets, pool.map(self._for_target, targets), strict=True))
+
+    def _for_target(self, target: Target) -> Path:
+        flags = target.flags(is_clang=b"#define __clang__ " in self._text)
+        try:
+            return self._library(flags, self._preprocess(flags))
+        except CompileError as error:
+            raise CompileError(f"for the target {target.name}, {error}") from None
+
+    def _command(self, *more: str) -> list[str]:
+        return [*self._compiler, *self._flags, "-I", get_include(), *more]
+
+    def _preprocess(self, flags: list[str]) -> bytes:
+        """The text covers every header too, ours and the user's. -dD keeps the macros in it."""
+        return _run(self._command(*flags, str(self._source), "-E", "-P", "-dD"), self._source)
+
+    def _library(self, flags: list[str], text: bytes) -> Path:
+        recipe = repr([self._compiler, [*self._flags, *flags], hal.cpu().arch]).encode()
+        key = hashlib.sha256(recipe + self._version + text).hexdigest()[:32]
+        if library := libraries.find(key):
+            return library
+        # Windows cannot delete a library that is loaded.
+        folder = self.enter_context(
+            tempfile.TemporaryDirectory(prefix="kernelpick-", ignore_cleanup_errors=True)
+        )
         built = Path(folder, f"{key}.so")
-        _run(command(str(source), "-shared"), source, output=built)
-        yield libraries.keep(key, built)
+        _run(self._command(*flags, str(self._source), "-shared"), self._source, output=built)
+        return libraries.keep(key, built)
 
 
 def _words(variable: str) -> list[str]:

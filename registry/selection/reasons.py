@@ -5,7 +5,7 @@ from typing import Any
 
 from kernelpick.registry.explanation import Candidate, Explanation, format_facts
 from kernelpick.registry.kernels.kernel import LAST_RESORT, Kernel
-from kernelpick.registry.kernels.predicates import Predicate
+from kernelpick.registry.kernels.predicates import LENGTHS, Predicate
 from kernelpick.registry.selection.selector import Machine, Obstacle, Selection, outreaches, rank
 from kernelpick.registry.text import printable
 
@@ -22,7 +22,7 @@ def why_unable(kernel: Kernel, machine: Machine) -> str | None:
     """Why a kernel can run no call at all on a machine, or None if it can."""
     match machine.obstacle_to(kernel):
         case Obstacle.NOT_BUILT:
-            return printable(f"not built: {kernel._target.not_built}")
+            return printable(f"not built: {kernel._not_built}")
         case Obstacle.NEEDS:
             clause, names = kernel.needs.failure(machine.features(kernel.needs.names))
             states = ", ".join(_state_of(name, machine) for name in names)
@@ -79,6 +79,9 @@ def _tie(kernel: Kernel, selection: Selection) -> str:
 
 
 def _state_of(feature: str, machine: Machine) -> str:
+    if owner := LENGTHS.get(feature):
+        has_owner, bits = machine.features([owner, feature]).values()
+        return f"{feature} ({bits or 'unknown'})" if has_owner else _state_of(owner, machine)
     if machine.features([feature])[feature]:
         return f"{feature} (present)"
     return f"{feature} ({machine.cpu.why_not(feature) or 'disabled'})"

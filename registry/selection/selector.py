@@ -8,14 +8,14 @@ from enum import Enum, auto
 from fnmatch import fnmatchcase
 from functools import lru_cache
 from itertools import groupby
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 from typing import Any, NamedTuple
 
 from kernelpick import _native
 from kernelpick.hal import Cpu
 from kernelpick.hal.features import without
 from kernelpick.registry.kernels.kernel import LAST_RESORT, Kernel, by_priority
-from kernelpick.registry.kernels.predicates import Predicate
+from kernelpick.registry.kernels.predicates import LENGTHS, Predicate
 from kernelpick.registry.ops.definition import Use
 
 
@@ -40,9 +40,13 @@ class Machine(NamedTuple):
     full_build: bool = False  # whether to take every kernel as compiled, as for another machine
     distrusted: tuple[str, ...] = ()  # the SME families that gave a wrong result here
 
-    def features(self, names: Iterable[str]) -> dict[str, bool]:
-        usable = without(self.cpu.features, self.disable)
-        return {name: name in usable for name in names}
+    def features(self, names: Iterable[str], *hidden: str) -> dict[str, bool | int | None]:
+        """The values of the names in a `needs`. A length is None without its feature, or if it is unknown."""
+        usable = without(self.cpu.features, (*self.disable, *hidden))
+        lengths = {
+            name: getattr(self.cpu, name) if owner in usable else None for name, owner in LENGTHS.items()
+        }
+        return {name: lengths.get(name, name in usable) for name in names}
 
     def glob_against(self, kernel: Kernel) -> str | None:
         return next((glob for glob in self.exclude if fnmatchcase(f"{kernel.op}.{kernel.name}", glob)), None)
@@ -63,10 +67,12 @@ class Winner(NamedTuple):
     kernel: str
     over: str  # the kernel that goes first without tuning
     speedup: float | None  # None if that one failed
+    between: tuple[int, int] | None = None  # the sizes that were timed, if the call itself was not
 
     @property
     def reason(self) -> str:
-        return f"{self.speedup:.2f} times as fast as {self.over}" if self.speedup else f"{self.over} failed"
+        found = f"{self.speedup:.2f} times as fast as {self.over}" if self.speedup else f"{self.over} failed"
+        return "{}, for sizes between {} and {}".format(found, *self.between) if self.between else found
 
 
 class Request(NamedTuple):
@@ -77,7 +83,7 @@ class Request(NamedTuple):
     favourite: str | None = None  # goes first if it is eligible
     tuned: Winner | None = None  # goes next, on the same terms
     used_layout: str | None = None  # the other op's, in which `layout` holds its matrices
-    used_winners: Callable[[Use], Mapping[int, Winner]] | None = None  # tuning's, by the number of rows
+    used_winners: Callable[[Use], Mapping[range, Winner]] | None = None  # tuning's, by the numbers of rows
     use: Use | None = None  # if another op's kernel makes this call
 
 
@@ -157,12 +163,7 @@ def outreaches(kernel: Kernel, other: Kernel, machine: Machine) -> bool:
 def _relied_on(needs: Predicate, machine: Machine) -> frozenset[str]:
     """The features whose loss would stop a kernel here: with prerequisites, and without alternatives."""
     usable = without(machine.cpu.features, machine.disable)
-
-    def holds_without(feature: str) -> bool:
-        left = without(usable, [feature])
-        return needs.holds({name: name in left for name in needs.names})
-
-    return frozenset(feature for feature in usable if not holds_without(feature))
+    return frozenset(each for each in usable if not needs.holds(machine.features(needs.names, each)))
 
 
 def _reads(kernel: Kernel, layout: str) -> bool:
@@ -196,15 +197,17 @@ def select_used(kernel: Kernel, machine: Machine, request: Request) -> dict[str,
     return selections
 
 
-def _by_winner(use: Use, winners: Mapping[int, Winner]) -> Iterator[tuple[Use, Winner | None]]:
-    """A number of rows that was tuned becomes a use of its own, ahead of the general one."""
+def _by_winner(use: Use, winners: Mapping[range, Winner]) -> Iterator[tuple[Use, Winner | None]]:
+    """Numbers of rows that have a winner become a use of their own, ahead of the general one."""
     if use.rows is None or len(use.rows) == 1:
         yield use, next(iter(winners.values()), None)
         return
-    for rows, winner in sorted(winners.items()):
-        label, facts = f"{use.label}, tuned for {rows}", {**use.facts, "m": rows, "rows": rows}
-        typical = use.typical - {"m", "rows"}
-        yield use._replace(label=label, facts=facts, typical=typical, rows=range(rows, rows + 1)), winner
+    for rows in sorted(winners, key=attrgetter("start")):
+        own = use._replace(label=f"{use.label}, tuned for {rows[0]} to {rows[-1]}", rows=rows)
+        if len(rows) == 1:  # so a `when` may name it
+            label, facts = f"{use.label}, tuned for {rows[0]}", {**use.facts, "m": rows[0], "rows": rows[0]}
+            own = own._replace(label=label, facts=facts, typical=use.typical - {"m", "rows"})
+        yield own, winners[rows]
     yield use, None
 
 

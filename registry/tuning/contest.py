@@ -14,7 +14,7 @@ from kernelpick.registry.tuning import noise
 from kernelpick.registry.tuning.answers import NoAnswer, find_answer
 from kernelpick.registry.tuning.file import Call
 from kernelpick.registry.tuning.timing import take_turns
-from kernelpick.registry.tuning.workloads import Skipped, Workload
+from kernelpick.registry.tuning.workloads import Skipped, Uncontested, Workload
 from kernelpick.registry.verification.process import Died, Hung, isolated
 from kernelpick.registry.verification.run import Fault, run_trial
 from kernelpick.registry.verification.trials import Trial
@@ -60,7 +60,7 @@ def hold_contest(workload: Workload, hung: dict[str, str]) -> Contest | Skipped:
     if unpacks:
         return Skipped(name, "no kernel of the weights' layout is eligible")
     if len(order) < 2:
-        return Skipped(name, f"only {order[0]} is eligible" if order else "no kernel is eligible")
+        return Uncontested(name, f"only {order[0]} is eligible" if order else "no kernel is eligible")
 
     weights = Weights.PREPACKED if packed else Weights.PLAIN
     variant = Variant("tuned", threads=(threads_under(in_force()),), weights=weights)

@@ -29,8 +29,10 @@ def read_document(path: Path, format_name: str, version: int, max_bytes: int) ->
         raise ValueError(f"it is not valid JSON ({error})" if content else "it is empty") from None
     if not isinstance(document, dict) or document.get("format") != format_name:
         raise ValueError(f'it lacks "format": "{format_name}"')
-    if (found := field(document, "version", int)) != version:
-        raise ValueError(f"it has version {briefly(found)}, and this kernelpick reads version {version}")
+    if not 1 <= (found := field(document, "version", int)) <= version:
+        raise ValueError(
+            f"it has version {briefly(found)}, and this kernelpick reads up to version {version}"
+        )
     return document
 
 

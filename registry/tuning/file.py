@@ -12,8 +12,9 @@ from typing import Any, NamedTuple
 from kernelpick.registry.selection.selector import Winner
 from kernelpick.registry.tuning.documents import field, items, read_document
 from kernelpick.registry.tuning.identity import digest, this_cpu
+from kernelpick.registry.tuning.lines import Span, split
 
-FORMAT, VERSION = "kernelpick.tuning", 1
+FORMAT, VERSION = "kernelpick.tuning", 2
 MAX_BYTES = 16 << 20
 _PATIENCE_SECONDS = 30
 
@@ -32,7 +33,10 @@ class Call(NamedTuple):
     shape: tuple[int, ...]  # the result's, by which most calls see that they are not tuned
 
 
-Contents = dict[Setting, dict[Call, Winner]]  # the setting that was tuned last comes last
+Tuned = dict[
+    Call | Span, Winner | None
+]  # None for a call that was timed, and on which the usual choice stands
+Contents = dict[Setting, Tuned]  # the setting that was tuned last comes last
 
 
 class Unusable(ValueError):
@@ -58,7 +62,8 @@ def read(path: Path) -> Contents:
         cpu = {key: field(field(document, "cpu", dict), key, str) for key in this_cpu()}
         if cpu != this_cpu():
             raise ValueError(f"it was made on another CPU, {' '.join(cpu.values())[:200]!r}")
-        return dict(map(_read_setting, items(document, "settings", dict)))
+        added_since: dict[str, list[Any]] = {"usual": [], "spans": []} if document["version"] == 1 else {}
+        return dict(_read_setting(each | added_since) for each in items(document, "settings", dict))
     except (FileNotFoundError, NotADirectoryError):
         return {}
     except (OSError, ValueError) as error:
@@ -66,34 +71,50 @@ def read(path: Path) -> Contents:
         raise Unusable(f"the tuning file {path} cannot be used: {cause}") from None
 
 
-def _read_setting(entry: dict[str, Any]) -> tuple[Setting, dict[Call, Winner]]:
+def _read_setting(entry: dict[str, Any]) -> tuple[Setting, Tuned]:
     setting = Setting(
         field(entry, "op", str),
         field(entry, "kernel_set", str),
         items(entry, "kernels", str),
         field(entry, "threads", int),
     )
-    return setting, dict(map(_read_winner, items(entry, "winners", dict)))
+    tuned: Tuned = {_read_call(each): None for each in items(entry, "usual", dict)}
+    tuned |= {_read_call(each): _read_winner(each) for each in items(entry, "winners", dict)}
+    tuned |= {_read_span(each): _read_winner(each) for each in items(entry, "spans", dict)}
+    return setting, tuned
 
 
-def _read_winner(entry: dict[str, Any]) -> tuple[Call, Winner]:
+def _read_call(entry: dict[str, Any]) -> Call:
+    return Call(field(entry, "call", str), items(entry, "shape", int))
+
+
+def _read_span(entry: dict[str, Any]) -> Span:
+    span = Span(field(entry, "call", str), field(entry, "above", int), field(entry, "below", int))
+    if None not in split(span.line)[1] or not 0 <= span.low < span.high < 2**62:
+        raise ValueError('a span must have the size n in its "call", and "above" must be less than "below"')
+    return span
+
+
+def _read_winner(entry: dict[str, Any]) -> Winner:
     speedup = None if entry.get("speedup", 0) is None else field(entry, "speedup", float)
     if speedup is not None and not 0 < speedup < float("inf"):
         raise ValueError(f'"speedup" must be a positive number, not {speedup}')
-    call = Call(field(entry, "call", str), items(entry, "shape", int))
-    return call, Winner(field(entry, "kernel", str), field(entry, "over", str), speedup)
+    return Winner(field(entry, "kernel", str), field(entry, "over", str), speedup)
+
+
+def _as_json(tuned: Tuned) -> dict[str, list[dict[str, Any]]]:
+    lists: dict[str, list[dict[str, Any]]] = {"winners": [], "usual": [], "spans": []}
+    for key, winner in tuned.items():
+        won = {"kernel": winner.kernel, "over": winner.over, "speedup": winner.speedup} if winner else {}
+        if isinstance(key, Span):
+            lists["spans"].append({"call": key.line, "above": key.low, "below": key.high, **won})
+        else:
+            lists["winners" if won else "usual"].append({"call": key.label, "shape": key.shape, **won})
+    return lists
 
 
 def _as_bytes(contents: Contents) -> bytes:
-    settings = [
-        setting._asdict()
-        | {
-            "winners": [
-                {"call": label, "shape": shape, **won._asdict()} for (label, shape), won in calls.items()
-            ]
-        }
-        for setting, calls in contents.items()
-    ]
+    settings = [setting._asdict() | _as_json(tuned) for setting, tuned in contents.items()]
     document = {"format": FORMAT, "version": VERSION, "cpu": this_cpu(), "settings": settings}
     return f"{json.dumps(document, indent=1)}\n".encode()
 

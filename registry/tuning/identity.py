@@ -22,12 +22,15 @@ def digest(parts: Iterable[object]) -> str:
     return hashlib.sha256(ascii(list(parts)).encode()).hexdigest()[:_DIGITS]
 
 
+def digest_of_bytes(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:_DIGITS]
+
+
 @cache
 def digest_of_file(library: Path) -> str:
     """Cached, since a process keeps the code that it loaded, whatever becomes of the file."""
     try:
-        with library.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:_DIGITS]
+        return digest_of_bytes(library.read_bytes())
     except OSError:
         return "unreadable"
 

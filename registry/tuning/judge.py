@@ -1,7 +1,5 @@
 """From an op's contests to its winners."""
 
-from collections.abc import Sequence
-
 from kernelpick.registry.ops.op import Op
 from kernelpick.registry.selection.selector import Winner
 from kernelpick.registry.tuning.contest import Contest
@@ -12,13 +10,13 @@ from kernelpick.registry.verification import verify
 class Judge:
     """A kernel that failed on one call wins none. One that would win must pass `verify` first."""
 
-    def __init__(self, op: Op, contests: Sequence[Contest]) -> None:
+    def __init__(self, op: Op) -> None:
         self._op, self._verified = op, set[str]()
-        self.faults = {
-            kernel: f"on another call, {cause}"
-            for contest in reversed(contests)
-            for kernel, cause in contest.failed.items()
-        }
+        self.faults: dict[str, str] = {}
+
+    def note_faults(self, contest: Contest) -> None:
+        for kernel, cause in contest.failed.items():
+            self.faults.setdefault(kernel, f"on another call, {cause}")
 
     def winner(self, contest: Contest) -> Winner | None:
         default, seconds = contest.default, contest.seconds

@@ -30,10 +30,13 @@ class Report:
     path: Path | None  # None if tuning is off, so that nothing was stored
     threads: int
     rankings: tuple[Ranking, ...]
+    searched: tuple[Ranking, ...] = ()  # the calls between those, that were timed to find a crossover
 
     def __repr__(self) -> str:
         lines = []
-        for each in self.rankings:
+        for each in (*self.rankings, *self.searched):
+            if self.searched and each is self.searched[0]:
+                lines += ["", "Between those, in search of crossovers:"]
             outcome = f"{each.winner} wins: {each.reason}" if each.winner else each.reason
             lines += [f"{each.op}({each.call})", f"  {outcome}"]
             times = [f"{one.name} {format_seconds(one.seconds)}" for one in each.kernels if one.seconds]

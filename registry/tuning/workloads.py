@@ -45,6 +45,10 @@ class Skipped(NamedTuple):
     reason: str
 
 
+class Uncontested(Skipped):
+    """One for which there is no choice, so the usual one stands."""
+
+
 def standard_workloads(op: Op) -> Iterator[Workload]:
     """One at a time, since they may be large."""
     definition = op._definition

@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from kernelpick.registry.options import in_force
 from kernelpick.registry.selection.machine import machine_under
 from kernelpick.registry.selection.reasons import why_refused, why_unable
 from kernelpick.registry.stored import load_op
+from kernelpick.registry.verification.machine_code import read_kernel
 from kernelpick.registry.verification.process import Died, isolated
 from kernelpick.registry.verification.report import Report, Verdict
 from kernelpick.registry.verification.run import Fault, run_trial
@@ -25,6 +27,9 @@ def verify(op: Op, kernel: str | None = None) -> Report:
 
     Each runs in a child process, so a crash or a hang is reported like any other fault. The report is
     true if some kernel passed and none failed. A kernel that is named and does not run has failed.
+
+    A C++ plug-in's kernel also fails if its machine code uses a feature outside its `needs`, whether or not
+    it can run here.
 
     >>> import kernelpick as kp
     >>> report = kp.verify(kp.matmul, "portable")
@@ -38,7 +43,7 @@ def verify(op: Op, kernel: str | None = None) -> Report:
         trials = Trials(op)
         verdicts = [_judge(op, each, trials) for each in kernels]
     if kernel is not None and verdicts[0].status == "skipped":
-        verdicts = [Verdict(kernel, "failed", reason=f"did not run: {verdicts[0].reason}")]
+        verdicts = [replace(verdicts[0], status="failed", reason=f"did not run: {verdicts[0].reason}")]
     return Report(op.name, tuple(verdicts))
 
 
@@ -69,6 +74,11 @@ def quiet() -> Iterator[None]:
 
 
 def _judge(op: Op, kernel: Kernel, trials: Trials) -> Verdict:
+    read = read_kernel(kernel).verdict(kernel.name)
+    return read if read.status == "failed" else replace(_run(op, kernel, trials), unchecked=read.unchecked)
+
+
+def _run(op: Op, kernel: Kernel, trials: Trials) -> Verdict:
     machine = machine_under(in_force())
     if reason := why_unable(kernel, machine):
         return Verdict(kernel.name, "skipped", reason=reason)

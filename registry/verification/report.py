@@ -14,6 +14,7 @@ class Verdict:
     reason: str | None = None  # why it was skipped, the cause of the failure, or what a pass did not try
     call: str | None = None  # the one that failed, in words
     reproduce: str | None = None  # Python that makes that call again
+    unchecked: tuple[str, ...] = ()  # what of its machine code could not be read
 
 
 @dataclass(frozen=True, repr=False)
@@ -36,6 +37,11 @@ class Report:
         lines += [
             f"  {name:{width}}  {status:7}  {calls:>5}  {why}".rstrip() for name, status, calls, why in rows
         ]
+        gaps: dict[str, list[str]] = {}
+        for each in self.kernels:
+            for gap in each.unchecked:
+                gaps.setdefault(gap, []).append(each.name)
+        lines += [f"Not checked in {', '.join(names)}: {gap}" for gap, names in gaps.items()]
         for each in self.kernels:
             if each.reproduce:
                 lines += ["", f"{each.name} failed on {each.call}. To run that again:", each.reproduce]

@@ -124,7 +124,7 @@ def test_a_mistake_gives_one_line_and_status_2(run, line, message):
 def test_new_writes_a_package_that_works_as_it_stands(run, tmp_path):
     folder = tmp_path / "some place" / "my-kernels"
     status, text, _ = run("new", folder)
-    assert (status, f"pip install --editable '{folder}'" in text) == (0, True)
+    assert (status, f"pip install --editable '{folder}[develop]'" in text) == (0, True)
     code = f"""
         import sys; sys.path.append({str(folder / "src")!r})
         from my_kernels import axpy

@@ -40,6 +40,7 @@ def objects():
 def test_every_public_name_is_in_the_sample():
     names = {f"kp.{name}" for name in kp.__all__} | {f"kp.hal.{name}" for name in kp.hal.__all__}
     names |= {f"kp.onnxruntime.{name}" for name in kp.onnxruntime.__all__}
+    names |= {f"kp.testing.{name}" for name in kp.testing.__all__}
     assert names <= {name for name, _, _ in RELEASED}
     assert dir(kp) == sorted(kp.__all__)
     assert not hasattr(kp, "nothing")

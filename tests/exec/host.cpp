@@ -52,7 +52,7 @@ kp_status round_rows(const kp_call& call) {
 
 template <kp_status (*function)(const kp_call&)>
 std::shared_ptr<const exec::Kernel> kernel(const char* op) {
-  return std::make_shared<exec::Kernel>(kp_kernel{.op = op, .name = "only", .run = entry<function>},
+  return std::make_shared<exec::Kernel>(kp_kernel{.op = op, .name = "only", .run = entry<function>}, "only",
                                         std::vector<std::string>{"x"});
 }
 

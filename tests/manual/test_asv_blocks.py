@@ -59,7 +59,8 @@ def test_new_prints_the_manuals_steps(tmp_path, capsys):
     folder = tmp_path / "some place" / "my-kernels"
     assert main(["new", str(folder)]) == 0
     printed = [line.strip() for line in capsys.readouterr().out.splitlines() if line.startswith("  ")]
-    manual = script_of("add-a-kernel").replace("my-kernels/", shlex.quote(str(folder)))
+    manual = script_of("add-a-kernel").replace("'my-kernels/[develop]'", shlex.quote(f"{folder}[develop]"))
+    manual = manual.replace("my-kernels/", shlex.quote(str(folder)))
     assert printed == manual.splitlines()[1:]
 
 
@@ -76,8 +77,12 @@ def test_from_the_wheel_to_a_tracked_kernel(tmp_path, shell):
     assert "Collecting kernelpick" not in output
     assert shell("git status --short", package) == ""
     times = stored(package, shell("git rev-parse HEAD", package), "kernels.Axpy.time_call")
-    assert list(times) == ["auto", "avx2", "portable"]
-    assert all(time > 0 for time in times["auto"] + times["portable"])
+    assert list(times) == [
+        "auto",
+        *(f"loop_{each}" for each in ("avx2", "avx512", "baseline", "dotprod", "sve")),
+    ]
+    assert all(time > 0 for time in times["auto"] + times["loop_baseline"])
+    assert list(package.glob("dist/my_kernels-*-py3-none-*.whl"))
     assert list(package.glob(".asv/html/graphs/**/kernels.Axpy.time_call.json"))
 
 

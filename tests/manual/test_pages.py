@@ -16,12 +16,14 @@ from support.onnx_models import Builder, nbits
 
 import kernelpick as kp
 from kernelpick._cli import main
+from kernelpick.registry.plugins.targets import TARGETS
 
 # These need more than a folder, and have tests of their own.
 PYTHON_ELSEWHERE = {
     "add-a-kernel",  # below
     "ecosystem",  # ecosystem/test_page.py
     "quantized",  # ops/test_onnx_weights.py
+    "targets",  # below
     "tuning",  # tuning/test_tuning_winners.py
 }
 SHELL_ELSEWHERE = {"add-a-kernel", "track-performance"}  # test_asv_blocks.py
@@ -65,12 +67,17 @@ def test_python(page, folder, configure):
     assert kp.matmul.kernels == before
 
 
-def test_add_a_kernel(tmp_path):
-    (source,) = blocks("add-a-kernel", "cpp")
-    (tmp_path / "vector.cpp").write_text(source)
-    subprocess.run(
-        [sys.executable, "-c", "".join(blocks("add-a-kernel", "python"))], cwd=tmp_path, check=True
-    )
+@pytest.mark.parametrize(("page", "file"), [("add-a-kernel", "vector.cpp"), ("targets", "scale.cpp")])
+def test_a_page_with_a_kernel(page, file, tmp_path):
+    (source,) = blocks(page, "cpp")
+    (tmp_path / file).write_text(source)
+    subprocess.run([sys.executable, "-c", "".join(blocks(page, "python"))], cwd=tmp_path, check=True)
+
+
+def test_the_table_of_targets_has_them_all():
+    rows = re.findall(r"^\| (`.*?`) \|.*\| (\d+) \| [\d, ]+ \|$", text_of("targets"), re.MULTILINE)
+    listed = {name.strip("`"): int(priority) for names, priority in rows for name in names.split(", ")}
+    assert listed == {name: target.priority for name, target in TARGETS.items()}
 
 
 @pytest.mark.parametrize(

@@ -126,3 +126,47 @@ def test_any_text_is_refused_or_agrees_with_python(text):
         kp.matmul.unregister("mine")
     if "raised" not in reason:
         assert eligible == bool(eval(f"({text.strip() or 1}\n)", dict(kp.matmul.explain(A, B).facts)))
+
+
+@pytest.mark.parametrize(
+    ("needs", "lengths"),
+    [
+        ("sve and sve_bits == 256", [256]),
+        ("sve_bits != 256", [128, 512]),
+        ("128 < sve_bits <= 512", [256, 512]),
+        ("sve_bits in (128, 512)", [128, 512]),
+        ("sve_bits < sme_bits", [128, 256]),
+        ("not sve_bits > 128", [None, 128]),
+        ("sme_bits == 512 or sve_bits == 128", [None, 128, 256, 512]),
+    ],
+)
+def test_needs_compares_lengths_and_an_unknown_one_fails(define, needs, lengths):
+    op = define(lambda: kp.Spec())
+    op.register(name="mine", needs=needs)(lambda: None)
+
+    def chosen(bits, features=("neon", "sve", "sme")):
+        return op.explain(cpu=kp.hal.Cpu("aarch64", features, sve_bits=bits, sme_bits=512)).chosen
+
+    assert [bits for bits in (None, 128, 256, 512) if chosen(bits)] == lengths
+    with kp.options(disable=["sve", "sme"]):
+        assert bool(chosen(256)) == needs.startswith("not")
+
+
+def test_a_wrong_length_is_explained(define):
+    op = define(lambda: kp.Spec())
+    op.register(name="mine", needs="neon and sve_bits >= 256")(lambda: None)
+    for features, bits, state in [
+        ("neon sve", 128, "sve_bits (128)"),
+        ("neon sve", None, "sve_bits (unknown)"),
+        ("neon", 256, "sve (absent)"),
+    ]:
+        (candidate,) = op.explain(cpu=kp.hal.Cpu("aarch64", features.split(), sve_bits=bits)).candidates
+        assert candidate.reason == f"needs: sve_bits >= 256 is false: {state}"
+
+
+@pytest.mark.parametrize(
+    "needs", ["sve_bits", "sve == 1", "sve_bits == '256'", "sve_bits * 2 > 256", "1 < 2"]
+)
+def test_only_a_length_is_compared_and_only_with_numbers(register, needs):
+    with pytest.raises(ValueError, match="compare sve_bits or sme_bits with a number"):
+        register(kp.matmul, lambda a, b: a @ b, needs=needs)

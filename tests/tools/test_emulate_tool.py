@@ -20,6 +20,7 @@ from emulation.profiles import PROFILES, RUNS
         ("sme3 pytest", "invalid choice: 'sme3'"),
         ("neon", "say what to run"),
         ("neon --svl 512 pytest", "--svl is for one profile with SME"),
+        ("sve --svl 512 pytest", "only the lengths [128, 256]"),
         ("sme2 --svl 384 pytest", "invalid choice"),
         ("neon --python python pytest", "--python is for the x86 profiles"),
         ("all verify", "name one profile"),
@@ -72,7 +73,7 @@ def test_a_profile_that_cannot_run_fails_the_whole(monkeypatch, capsys):
 
 
 def test_every_profile_is_run_and_documented():
-    assert {name for name, _ in RUNS} == PROFILES.keys()
+    assert {name for name, *_ in RUNS} == PROFILES.keys()
     page = (host.PROJECT / "docs/platforms.md").read_text(encoding="utf-8")
     usage = subprocess.run([host.PROJECT / "tools/emulate", "--help"], capture_output=True, text=True).stdout
     assert all(f"| `{name}` |" in page and name in usage for name in PROFILES)

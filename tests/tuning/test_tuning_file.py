@@ -5,6 +5,7 @@ import os
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -14,9 +15,11 @@ from tuning_support import X, costing, json_values, spoilt, stored
 import kernelpick as kp
 from kernelpick.registry.selection.selector import Winner
 from kernelpick.registry.tuning import file, identity, tuner, winners
+from kernelpick.registry.tuning.lines import Span
 
 SAMPLE = json.loads((Path(__file__).parents[1] / "samples/tuning_v1.json").read_text())
-OURS = SAMPLE | {"cpu": identity.this_cpu()}
+SAMPLE_2 = json.loads((Path(__file__).parents[1] / "samples/tuning_v2.json").read_text())
+OURS = SAMPLE_2 | {"cpu": identity.this_cpu()}
 
 
 def write(path, content):
@@ -38,6 +41,29 @@ def test_version_1_still_decides(path, monkeypatch):
     assert (choice.name, choice.reason) == ("portable", "tuned: 1.25 times as fast as avx2_small")
 
 
+def test_tuning_keeps_the_winners_of_a_version_1_file(twice, path):
+    write(path, SAMPLE | {"cpu": identity.this_cpu()})
+    before = file.read(path)
+    kp.tune(twice(usual=costing(4), rival=costing(2)))
+    assert json.loads(path.read_text())["version"] == 2
+    assert before.items() < file.read(path).items()
+
+
+def test_version_2_decides_between_sizes_too(path, monkeypatch):
+    write(path, SAMPLE_2)
+    monkeypatch.setattr(file, "this_cpu", lambda: SAMPLE_2["cpu"])
+    (setting,) = file.read(path)
+    monkeypatch.setattr(winners, "setting_of", lambda *_: setting)
+    winners.reload()
+    b = np.ones((8, 2), np.float32)
+    reasons = {
+        m: kp.matmul.explain(np.ones((m, 8), np.float32), b).candidates[0].reason for m in range(3, 18)
+    }
+    assert reasons[4] == "tuned: 1.25 times as fast as avx2"
+    assert reasons[9] == "tuned: 1.10 times as fast as avx2, for sizes between 4 and 16"
+    assert [m for m, reason in reasons.items() if reason.startswith("tuned")] == list(range(4, 17))
+
+
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
@@ -47,7 +73,7 @@ def test_version_1_still_decides(path, monkeypatch):
         (b"[" * 100_000, "not valid JSON"),
         (b" " * (file.MAX_BYTES + 1), "larger than 16 MiB"),
         ({"editor": "vi"}, "lacks"),
-        (OURS | {"version": 2}, "version 2"),
+        (OURS | {"version": 3}, "version 3"),
         (OURS | {"settings": [{"op": 3}]}, '"op" must be a string, not 3'),
         (SAMPLE, "another CPU"),
     ],
@@ -157,10 +183,16 @@ def test_a_kernel_set_is_the_same_in_every_process():
 
 sizes = st.lists(st.integers(0, 2**40), max_size=3).map(tuple)
 settings = st.builds(file.Setting, st.text(), st.text(), st.lists(st.text()).map(tuple), st.integers(1, 1024))
-wins = st.builds(Winner, st.text(), st.text(), st.none() | st.floats(1, 1e6))
+wins = st.builds(Winner, st.text(), st.text(), st.none() | st.floats(1, 1e6), st.none())
 
 
-@given(st.dictionaries(settings, st.dictionaries(st.builds(file.Call, st.text(), sizes), wins), max_size=3))
+calls = st.dictionaries(st.builds(file.Call, st.text(), sizes), st.none() | wins)
+spans = st.dictionaries(
+    st.builds(Span, st.just("x=int8[n]"), st.integers(0, 9), st.integers(10, 2**40)), wins
+)
+
+
+@given(st.dictionaries(settings, st.builds(dict.__or__, calls, spans), max_size=3))
 def test_what_is_written_is_read(path, contents):
     file.update(path, lambda _: contents)
     assert list(file.read(path).items()) == list(contents.items())

@@ -97,6 +97,19 @@ class TestUsedKernels:
             "w2, up to 3 rows, tuned for 3",
         ]
 
+    def test_experts_follow_a_winner_between_numbers_of_rows(self, fastest):
+        experts = float_experts(2, 64, 48) | {"top_k": 2}
+        with kp.trace() as calls:
+            kp.moe(*inputs(3, 2, 64), **experts), kp.moe(*inputs(12, 2, 64), **experts)
+            want = kp.moe.reference(*inputs(7, 2, 64), **experts)
+        fastest("portable")
+        kp.tune(kp.matmul, trace=calls)
+        for rows, is_between in [(7, True), (2, False), (13, False)]:
+            with kp.trace() as calls:
+                kp.moe(*inputs(rows, 2, 64), **experts)
+            assert ({each.kernel for each in calls[0]._inner} == {"portable"}) == is_between
+        np.testing.assert_allclose(kp.moe(*inputs(7, 2, 64), **experts), want, atol=2e-5 * abs(want).max())
+
     def test_a_1x1_convolution_follows_its_products_winner(self, fastest, tmp_path):
         x, w = normal(1, 5, 6, 32).transpose(0, 3, 1, 2), normal(24, 32, 1, 1)
 

@@ -50,7 +50,7 @@ def test_the_fastest_wins_at_once_and_explain_says_so(twice, path):
 def test_each_call_has_its_own_winner(twice):
     op = twice([(X,), (X[:8],), (X[:8],)], usual=costing(2), short=costing(lambda x: x.size / 10))
     assert [each.winner for each in kp.tune(op).rankings] == [None, "short"]
-    others = [X, X[:9], X[:16:2], X[:8].astype(float), X[:8].reshape(2, 4)]
+    others = [X, X[:7], X[:16:2], X[:8].astype(float), X[:8].reshape(2, 4)]
     assert [op.explain(x).chosen for x in [-X[8:16], *others]] == ["short"] + ["usual"] * len(others)
 
 

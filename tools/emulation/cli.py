@@ -13,7 +13,7 @@ from emulation import arm, x86
 from emulation.features import assert_features
 from emulation.host import PROJECT, SetupError, say
 from emulation.launcher import Guest, launcher
-from emulation.profiles import DEFAULT_STREAMING_LENGTH, PROFILES, RUNS, STREAMING_LENGTHS
+from emulation.profiles import LENGTHS, PROFILES, RUNS
 
 _USAGE = """tools/emulate PROFILE [--svl BITS] [--python PATH] {pytest,verify,python} [ARGUMENT ...]
        tools/emulate all [--python PATH]"""
@@ -23,7 +23,7 @@ _LONGEST_RUN = 600  # seconds, so that a hung emulator fails CI with a name
 
 def _parse(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
     """Our own options, and the command with its arguments."""
-    table = "".join(f"\n  {each.name:15} {each.features:32} like {each.like}" for each in PROFILES.values())
+    table = "".join(f"\n  {each.name:15} {each.features:36} like {each.like}" for each in PROFILES.values())
     parser = argparse.ArgumentParser(
         prog="tools/emulate",
         usage=_USAGE,
@@ -36,8 +36,8 @@ def _parse(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
         "--svl",
         type=int,
         metavar="BITS",
-        choices=STREAMING_LENGTHS,
-        help=f"SME's streaming length, 128 to 2048 (default: {DEFAULT_STREAMING_LENGTH})",
+        choices=LENGTHS,
+        help="the vectors' length, 128 to 2048: SME's streaming length (default: 512), or else SVE's",
     )
     parser.add_argument(
         "--python", metavar="PATH", help="for x86: a Python that has kernelpick (default: build into .venv)"
@@ -54,12 +54,14 @@ def _parse(words: list[str]) -> tuple[argparse.Namespace, list[str]]:
         parser.error(f"`all` runs its own tests; name one profile to run {command[0]}")
     if unknown:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
-    if args.svl and not (profile and profile.has_sme):
-        parser.error("--svl is for one profile with SME")
+    if args.svl and not (profile and profile.lengths):
+        parser.error("--svl is for one profile with SME or SVE")
+    if args.svl and profile and args.svl not in profile.lengths:
+        parser.error(f"{profile.name} has only the lengths {sorted(profile.lengths)}")
     if args.python and profile and profile.arch != "x86_64":
         parser.error("--python is for the x86 profiles")
-    if profile and profile.has_sme:
-        args.svl = args.svl or DEFAULT_STREAMING_LENGTH
+    if profile and profile.lengths:
+        args.svl = args.svl or profile.lengths[0]
     return args, command
 
 
@@ -84,13 +86,13 @@ def _run_one(args: argparse.Namespace, command: list[str]) -> int:
 def _run_all(args: argparse.Namespace) -> int:
     guests = {arch: _guest(arch, args.python) for arch in ("aarch64", "x86_64")}
 
-    def passes(name: str, svl: int | None) -> bool:
+    def passes(name: str, svl: int | None, tests: str) -> bool:
         profile, start = PROFILES[name], time.monotonic()
         try:
             python = launcher(guests[profile.arch], profile, svl)
             cpu = assert_features(python, profile, svl)
             result = subprocess.run(
-                [str(python), "-m", "pytest", "--quiet", "tests/emulated"],
+                [str(python), "-m", "pytest", "--quiet", tests],
                 cwd=PROJECT,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,

@@ -9,12 +9,12 @@ from emulation.profiles import TELLING_FEATURES, Profile
 _ASK = """
 import json, sys, kernelpick
 cpu = kernelpick.cpu()
-print(json.dumps([cpu.arch, [name for name in sys.argv[1:] if cpu.has(name)], cpu.sme_bits]))
+print(json.dumps([cpu.arch, [name for name in sys.argv[1:] if cpu.has(name)], cpu.sme_bits or cpu.sve_bits]))
 """
 
 
 def _describe(arch: str, features: list[str], svl: int | None) -> str:
-    return f"{arch} with {', '.join(sorted(features))}" + (f", streaming at {svl} bits" if svl else "")
+    return f"{arch} with {', '.join(sorted(features))}" + (f", at {svl} bits" if svl else "")
 
 
 def assert_features(python: Path, profile: Profile, svl: int | None) -> str:

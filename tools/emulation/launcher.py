@@ -19,7 +19,7 @@ class Guest:
 
 
 def launcher(guest: Guest, profile: Profile, svl: int | None) -> Path:
-    cpu = profile.cpu + (f",sme-default-vector-length={svl // 8}" if svl else "")
+    cpu = profile.cpu + (f",{profile.scalable}-default-vector-length={svl // 8}" if svl else "")
     emulator = [str(qemu.emulator(profile.qemu, profile.arch)), "-cpu", cpu]
     emulator += ["-L", str(guest.root)] if guest.root else []
     env = {

@@ -88,4 +88,6 @@ inline constexpr Index kNrOf<kSimd128> = 8;
 template <>
 inline constexpr Index kNrOf<kAvx512> = 64;
 
+constexpr Index kNeonMr = 6;  // which SME's set for one row shares
+
 }  // namespace kp::gemm::floats

@@ -102,6 +102,10 @@ struct kp_kernel {
   int built_in KP_DEFAULT(0);             // set as it is loaded
 
   const char* in_place KP_DEFAULT(nullptr);  // a parameter whose array may also be the first result
+
+  // For a kernel that is compiled once for each target: their names, separated by spaces. Empty is the usual
+  // ones.
+  const char* targets KP_DEFAULT(nullptr);
 };
 
 // What the library does for a running kernel, on the calling thread or a worker.

@@ -23,6 +23,50 @@ using Index = ptrdiff_t;
 // Set when the module loads.
 inline const kp_host* host = nullptr;
 
+// The width of the vectors that this file is being compiled for. SVE of an unknown length counts as NEON.
+#if defined(__AVX512F__)
+constexpr int kVectorBytes = 64;
+#elif defined(__AVX2__)
+constexpr int kVectorBytes = 32;
+#elif defined(__ARM_FEATURE_SVE_BITS) && __ARM_FEATURE_SVE_BITS
+constexpr int kVectorBytes = __ARM_FEATURE_SVE_BITS / 8;
+#else
+constexpr int kVectorBytes = 16;
+#endif
+
+// This header's indirect calls. They are never inlined, so `verify` can tell them from a kernel's own.
+namespace indirect {
+
+[[gnu::noinline]] inline void* acquire_scratch(size_t bytes) { return host->acquire_scratch(bytes); }
+[[gnu::noinline]] inline void release_scratch() { host->release_scratch(); }
+
+[[gnu::noinline]] inline void parallel_for(Index count, int threads, void (*task)(void*, Index),
+                                           void* state) {
+  host->parallel_for(count, threads, task, state);
+}
+
+[[gnu::noinline]] inline void log(kp_log_level level, const char* file, int line, const char* message) {
+  host->log(level, file, line, message);
+}
+
+[[gnu::noinline]] inline kp_status report_current_exception() noexcept {
+  try {
+    throw;
+  } catch (const std::bad_alloc&) {
+    return KP_OUT_OF_MEMORY;
+  } catch (const std::invalid_argument& error) {
+    host->fail(error.what());
+    return KP_BAD_VALUE;
+  } catch (const std::exception& error) {
+    host->fail(error.what());
+  } catch (...) {
+    host->fail("an exception that is no std::exception");
+  }
+  return KP_FAILED;
+}
+
+}  // namespace indirect
+
 inline const kp_value& argument(const kp_call& call, int position) {
   const char* first = reinterpret_cast<const char*>(call.arguments);
   return *reinterpret_cast<const kp_value*>(first + position * call.arguments->size);
@@ -108,12 +152,12 @@ inline double real(const kp_call& call, int position) {
 // Memory that the thread reuses from call to call, aligned to 64 bytes and not cleared.
 class Scratch {
  public:
-  explicit Scratch(size_t bytes) : data_(host->acquire_scratch(bytes)) {
+  explicit Scratch(size_t bytes) : data_(indirect::acquire_scratch(bytes)) {
     if (!data_) throw std::bad_alloc();
   }
   Scratch(const Scratch&) = delete;
   Scratch& operator=(const Scratch&) = delete;
-  ~Scratch() { host->release_scratch(); }
+  ~Scratch() { indirect::release_scratch(); }
 
   template <class T>
   T* as() const {
@@ -140,7 +184,7 @@ void parallel_for(Index count, int threads, const Task& task) {
       if (!shared.failed.exchange(true)) shared.error = std::current_exception();
     }
   };
-  host->parallel_for(count, threads, run_one, &state);
+  indirect::parallel_for(count, threads, run_one, &state);
   if (state.error) std::rethrow_exception(state.error);
 }
 
@@ -149,17 +193,14 @@ template <kp_status (*function)(const kp_call&)>
 kp_status entry(const kp_call* call) noexcept {
   try {
     return function(*call);
-  } catch (const std::bad_alloc&) {
-    return KP_OUT_OF_MEMORY;
-  } catch (const std::invalid_argument& error) {
-    host->fail(error.what());
-    return KP_BAD_VALUE;
-  } catch (const std::exception& error) {
-    host->fail(error.what());
   } catch (...) {
-    host->fail("an exception that is no std::exception");
+    return indirect::report_current_exception();
   }
-  return KP_FAILED;
+}
+
+constexpr kp_kernel for_each_target(kp_kernel fields) {
+  if (!fields.targets) fields.targets = "";
+  return fields;
 }
 
 // A link in the list of this module's kernels.
@@ -178,7 +219,7 @@ struct Declaration {
   va_start(values, format);
   std::vsnprintf(message, sizeof message, format, values);
   va_end(values);
-  host->log(level, file, line, message);
+  indirect::log(level, file, line, message);
 }
 
 inline const kp_kernel* declared_kernel(int index) {
@@ -205,9 +246,24 @@ extern "C" KP_EXPORT inline const kp_plugin* kernelpick_plugin() { return &kp::p
 #define KP_JOIN_TOKENS(a, b) a##b
 #define KP_JOIN(a, b) KP_JOIN_TOKENS(a, b)
 
+// In a section of their own, declarations can be read from a library that this CPU cannot load.
+#if defined(__ELF__)
+#define KP_DECLARATIONS __attribute__((section("kernelpick_kernels"), used))
+#else
+#define KP_DECLARATIONS
+#endif
+
+#define KP_DECLARE(name, ...)                                            \
+  KP_DECLARATIONS static kp_kernel KP_JOIN(name, _fields) = __VA_ARGS__; \
+  static const ::kp::Declaration name(KP_JOIN(name, _fields))
+
 // Declares a kernel, with the fields of kp_kernel as designated initialisers, in their order.
-#define KP_KERNEL(...) \
-  static const ::kp::Declaration KP_JOIN(kp_kernel_, __COUNTER__)({.size = sizeof(kp_kernel), __VA_ARGS__})
+#define KP_KERNEL(...) KP_DECLARE(KP_JOIN(kp_kernel_, __COUNTER__), {.size = sizeof(kp_kernel), __VA_ARGS__})
+
+// Declares one for each target, with that target's needs. The whole file is then compiled once for each.
+#define KP_KERNEL_FOR_EACH_TARGET(...)         \
+  KP_DECLARE(KP_JOIN(kp_kernel_, __COUNTER__), \
+             ::kp::for_each_target({.size = sizeof(kp_kernel), __VA_ARGS__}))
 
 // printf-style records for Python's logger "kernelpick". The values are not evaluated when it is off.
 #define KP_LOG(level, ...)                                                  \

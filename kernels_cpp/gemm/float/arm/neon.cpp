@@ -10,7 +10,7 @@ namespace {
 #include "simd/neon-inl.h"
 
 // A tile of 6 by 16 takes 24 of the 32 registers, and leaves 6 for `a` and 2 for `b`.
-constexpr int kMr = 6, kVectors = 4, kAccumulators = 24;
+constexpr int kMr = kNeonMr, kVectors = 4, kAccumulators = 24;
 
 #include "gemm/float/microkernels-inl.h"
 

@@ -22,6 +22,6 @@ KP_SME_END
 constexpr Microkernels kMany{}, kOneRow{};
 #endif
 
-const Microkernels kSme1 = kMany, kSme1OneRow = kOneRow;
+constexpr Microkernels kSme1 = kMany, kSme1OneRow = kOneRow;
 
 }  // namespace kp::gemm::floats

@@ -22,6 +22,6 @@ KP_SME_END
 constexpr Microkernels kMany{}, kOneRow{};
 #endif
 
-const Microkernels kSme2 = kMany, kSme2OneRow = kOneRow;
+constexpr Microkernels kSme2 = kMany, kSme2OneRow = kOneRow;
 
 }  // namespace kp::gemm::floats

@@ -20,17 +20,27 @@ void one_row_in_place(const Block& given) {
 
 static_assert(kNrOf<kNeon> == kSmePanel);
 
-// Each call enters and leaves streaming mode, so NC is large.
-const Microkernels kMany = [] {
-  Microkernels microkernels = kNeon;
-  microkernels.mr = 2 * kSmePanel, microkernels.min_nc = 16 * kSmePanel;
-  microkernels.tiles = many_rows, microkernels.pack_a = call_streaming<pack_a>;
-  return microkernels;
-}();
+// A copy of NEON's set would be made at load, and `verify` could not see where it leads.
+template <auto kMember, class... Arguments>
+void as_neon(Arguments... arguments) {
+  (kNeon.*kMember)(arguments...);
+}
 
-const Microkernels kOneRow = [] {
-  Microkernels microkernels = kNeon;
-  microkernels.min_nc = 16 * kSmePanel;
-  microkernels.tiles = one_row, microkernels.stream = one_row_in_place;
+// Each call enters and leaves streaming mode, so NC is large.
+constexpr Microkernels kOneRow{.lanes = 4,
+                               .mr = kNeonMr,
+                               .nr = kSmePanel,
+                               .tiles = one_row,
+                               .stream = one_row_in_place,
+                               .dots = as_neon<&Microkernels::dots>,
+                               .indirect = as_neon<&Microkernels::indirect>,
+                               .widen = as_neon<&Microkernels::widen>,
+                               .finish = as_neon<&Microkernels::finish>,
+                               .min_nc = 16 * kSmePanel};
+
+constexpr Microkernels kMany = [] {
+  Microkernels microkernels = kOneRow;
+  microkernels.mr = 2 * kSmePanel, microkernels.stream = as_neon<&Microkernels::stream>;
+  microkernels.tiles = many_rows, microkernels.pack_a = call_streaming<pack_a>;
   return microkernels;
 }();
