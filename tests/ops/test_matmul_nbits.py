@@ -189,3 +189,17 @@ def test_a_bad_call_says_what_was_expected(change, error, message):
     with pytest.raises(error, match=message):
         kp.matmul_nbits.prepack(**{"k": 70} | arguments if "a" not in change else arguments)(a, out=out)
     assert (out == 7).all()
+
+
+@pytest.mark.skipif(kp.cpu().arch != "x86_64", reason="Arm's matrix kernels add in another order")
+@pytest.mark.parametrize(("bits", "block_size"), [(2, 16), (4, 32), (5, 32), (6, 64), (8, 32), (8, 128)])
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_by_int8_every_kernel_gives_the_same_bits(bits, block_size, symmetric):
+    weights = kp.quantize(normal(40, 4200), bits=bits, block_size=block_size, symmetric=symmetric)
+    a, constants = normal(21, 4200), weights | {"compute": "int8", "bias": normal(40)}
+    want = kp.matmul_nbits(a, **constants, kernel="portable")
+    for each in kp.matmul_nbits.explain(a, **constants).candidates:
+        if each.eligible:
+            layer = kp.matmul_nbits.prepack(**constants, kernel=each.name)
+            np.testing.assert_array_equal(layer(a), want, each.name)
+            np.testing.assert_array_equal(layer(a[:1]), want[:1], each.name)

@@ -79,6 +79,17 @@ KP_INLINE void add_bundle(Bits (&sums)[Rows][Vectors], const char*& a,
   words.advance(kLines);
 }
 
+// Without the instruction, the product is exact in double. Rounding twice then changes about one sum in 2^29.
+KP_INLINE void accumulate_fused(Float& sum, Float a, Float b) {
+  if constexpr (Simd::kFused) {
+    Simd::accumulate(sum, a, b);
+  } else {
+    using Doubles = double __attribute__((vector_size(2 * sizeof(Float))));
+    const Doubles product = __builtin_convertvector(a, Doubles) * __builtin_convertvector(b, Doubles);
+    sum = __builtin_convertvector(product + __builtin_convertvector(sum, Doubles), Float);
+  }
+}
+
 // For matmul_nbits. A quantisation block's sum is corrected for the zero point while it is still an exact
 // integer, and only then scaled.
 template <class Dot>
@@ -124,18 +135,6 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
     }
   }
 
-  // Without a fused multiply-add, zero * minus_sum is exact only for an integer zero point, and it then
-  // cancels against the sum. So the integer part is applied first, and the fraction is left in `zeros`.
-  template <int Rows, int Vectors>
-  KP_INLINE static void subtract_integer_parts(Float (&sums)[Rows][Vectors], Float (&zeros)[Vectors],
-                                               const BlockTerms* terms) {
-    KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
-      const Float whole = zeros[v] + kRounding - kRounding;
-      zeros[v] -= whole;
-      KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) sums[r][v] += whole * terms[r].minus_sum;
-    }
-  }
-
   // Each type of scales has all this in its own branch, since the scales would not fit the registers across
   // it.
   template <class Scale, int Rows, int Vectors, class Reader>
@@ -145,11 +144,13 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
     const Lines<Scale> scales = scales_of<Scale>(b, line);
     KP_UNROLLED_FOR (int v = 0; v < Vectors; v += kPerPanel) reader.at_line(vector_in(scales, v));
     KP_FOR_TILE (r, Rows, v, Vectors)
-      Simd::accumulate(totals[r][v], sums[r][v], Simd::load(vector_in(scales, v)) * terms[r].scale);
+      accumulate_fused(totals[r][v], sums[r][v], Simd::load(vector_in(scales, v)) * terms[r].scale);
   }
 
   template <Blocks kBlocks, int Rows, int Panels, class Reader>
-  [[gnu::noinline]] static void sum_blocks(const Block& block, const Place& place, Reader reader) {
+  [[gnu::noinline]] static void sum_blocks(const Block& block, const Place& place, const Reader& given) {
+    // By value it would be copied as one vector, which waits until the last tile's stores have all landed.
+    Reader reader = given;
     constexpr int kVectors = Panels * kPerPanel;
     constexpr bool kFromStart = kBlocks == Blocks::kSymmetric32;
     const Index unrolls = block.block_unrolls, count = block.unrolls >> std::countr_zero(size_t(unrolls));
@@ -158,7 +159,11 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
     const BlockTerms* terms = block.block_terms + place.row * count;
     Cursor<uint32_t, Panels> words(b.words);
     Float totals[Rows][kVectors];
-    KP_FOR_TILE (r, Rows, v, kVectors) totals[r][v] = Float{};
+    // The sums go on from the addend, so no split along k changes a bit, and these tiles agree on every CPU.
+    // That matters here: one last bit can flip an integer in the next layer's input, and then a model's
+    // token.
+    const TileOutput before(block, place);
+    KP_FOR_TILE (r, Rows, v, kVectors) totals[r][v] = before.plus_addend(r, v, Float{});
     for (Index line = 0; line < count; ++line, terms += Rows) {
       Bits sums[Rows][kVectors];
       if constexpr (Dot::kNarrow) {
@@ -180,9 +185,8 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
       if constexpr (!kFromStart) {
         Float zeros[kVectors];
         load_zeros(zeros, b, line);
-        if (!Simd::kFused && b.float_zeros.data) subtract_integer_parts(floats, zeros, terms);
         KP_FOR_TILE (r, Rows, v, kVectors)
-          Simd::accumulate(floats[r][v], zeros[v], Simd::broadcast(terms[r].minus_sum));
+          accumulate_fused(floats[r][v], zeros[v], Simd::broadcast(terms[r].minus_sum));
       }
       if (Reader::kCached || b.scales.data) {
         add_scaled<float>(totals, floats, terms, b, line, reader);
@@ -192,7 +196,8 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
         add_scaled<Float16>(totals, floats, terms, b, line, reader);
       }
     }
-    store_floats(block, place, totals);
+    const TileOutput output(block, place);
+    KP_FOR_TILE (r, Rows, v, kVectors) output.store(r, v, totals[r][v]);
   }
 
   template <int Rows, int Panels, class Reader>
