@@ -45,8 +45,7 @@ def _tune(args: argparse.Namespace) -> int:
         print_json(asdict(report))
     else:
         print(harmless(str(report)))
-    rankings = (*report.rankings, *report.searched)
-    return int(any(each.status == "failed" for ranking in rankings for each in ranking.kernels))
+    return int(any(each.status == "failed" for ranking in report.rankings for each in ranking.kernels))
 
 
 def _forget(args: argparse.Namespace) -> int:

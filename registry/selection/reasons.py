@@ -100,6 +100,8 @@ def _standing(kernel: Kernel, selection: Selection) -> str:
         return "prepack asked for it"
     if (tuned := request.tuned) and kernel.name == tuned.kernel:
         return f"tuned: {tuned.reason}"
+    if tuned and tuned.between and kernel.name in tuned.also:
+        return "tuned: a runner-up for sizes between {} and {}".format(*tuned.between)
     if kernel.name == LAST_RESORT:
         return "the last resort"
     if not kernel.prefer.holds(request.facts):

@@ -99,13 +99,17 @@ def _read_winner(entry: dict[str, Any]) -> Winner:
     speedup = None if entry.get("speedup", 0) is None else field(entry, "speedup", float)
     if speedup is not None and not 0 < speedup < float("inf"):
         raise ValueError(f'"speedup" must be a positive number, not {speedup}')
-    return Winner(field(entry, "kernel", str), field(entry, "over", str), speedup)
+    also = items(entry, "also", str) if "also" in entry else ()
+    return Winner(field(entry, "kernel", str), field(entry, "over", str), speedup, also)
 
 
 def _as_json(tuned: Tuned) -> dict[str, list[dict[str, Any]]]:
     lists: dict[str, list[dict[str, Any]]] = {"winners": [], "usual": [], "spans": []}
     for key, winner in tuned.items():
-        won = {"kernel": winner.kernel, "over": winner.over, "speedup": winner.speedup} if winner else {}
+        won: dict[str, Any] = (
+            {"kernel": winner.kernel, "over": winner.over, "speedup": winner.speedup} if winner else {}
+        )
+        won |= {"also": winner.also} if winner and winner.also else {}
         if isinstance(key, Span):
             lists["spans"].append({"call": key.line, "above": key.low, "below": key.high, **won})
         else:

@@ -27,7 +27,8 @@ class Judge:
         if kernel is None or default is None:
             return None
         speedup = round(seconds[default] / seconds[kernel], 3) if default in seconds else None
-        return Winner(kernel, default, speedup)
+        also = [each for each in dict.fromkeys(hopefuls) if each != kernel and self._is_sound(each)]
+        return Winner(kernel, default, speedup, tuple(also))
 
     def _is_sound(self, kernel: str) -> bool:
         if kernel not in self.faults and kernel not in self._verified:

@@ -100,7 +100,9 @@ def spans_among(timed: Mapping[str, Winner | None]) -> dict[Span, Winner]:
     for span, *ends in neighbours(timed):
         won = [winner for label in ends if (winner := timed[label])]
         if len(won) == 2 and won[0].kernel == won[1].kernel:
-            spans[span] = min(won, key=lambda each: each.speedup or float("inf"))
+            also = tuple(each for each in won[0].also if each in won[1].also)
+            spans[span] = min(won, key=lambda each: each.speedup or float("inf"))._replace(also=also)
         elif won and span.is_narrow:
-            spans[span] = won[0]
+            others = (name for each in won for name in (each.kernel, *each.also) if name != won[0].kernel)
+            spans[span] = won[0]._replace(also=tuple(dict.fromkeys(others)))
     return spans

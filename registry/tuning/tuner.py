@@ -148,9 +148,16 @@ class _Run:
         self.timed: dict[file.Call, Contest | None] = {}  # None where there was no choice
         self._hung: dict[str, str] = {}
 
-    def hold(self, workload: Workload) -> file.Call | None:
+    def hold(self, workload: Workload, *, is_made_up: bool = False) -> file.Call | None:
         self._show(f"{self.op.name}({workload})")
-        self.results.append(result := hold_contest(workload, self._hung))
+        result = hold_contest(workload, self._hung)
+        if is_made_up and isinstance(result, Contest) and result.failed:
+            # Data that is cut short may break a rule of the op's, so the kernel keeps its wins on real calls.
+            kernel, cause = next(iter(result.failed.items()))
+            self.results.append(Skipped(result.call.label, f"on this made-up data, {kernel} failed: {cause}"))
+            self.timed[result.call] = None
+            return None
+        self.results.append(result)
         if isinstance(result, Contest):
             self.judge.note_faults(result)
             self.timed[result.call] = result
@@ -173,7 +180,7 @@ class _Run:
         most = len(self.results) + MAX_CALLS
 
         def hold(workload: Workload) -> Outcome | None:
-            call = self.hold(workload) if len(self.results) < most else None
+            call = self.hold(workload, is_made_up=True) if len(self.results) < most else None
             return self.outcome(call) if call else None
 
         search(timed, (each for each in _distinct(workloads()) if isinstance(each, Workload)), hold)
@@ -214,6 +221,12 @@ def _by_label(tuned: file.Tuned) -> dict[str, Winner | None]:
     return {key.label: won for key, won in tuned.items() if isinstance(key, file.Call)}
 
 
+def _without(winner: Winner | None, faulty: Collection[str]) -> Winner | None:
+    if not winner or winner.kernel in faulty:
+        return None
+    return winner._replace(also=tuple(each for each in winner.also if each not in faulty))
+
+
 def _merge(
     setting: file.Setting, found: file.Tuned, faulty: Collection[str], old: file.Contents
 ) -> file.Contents:
@@ -225,7 +238,7 @@ def _merge(
     for key in own:
         if key == setting or (faulty and key.kernel_set == setting.kernel_set):
             calls: file.Tuned = {
-                call: None if won and won.kernel in faulty else won
+                call: _without(won, faulty)
                 for call, won in contents[key].items()
                 if isinstance(call, file.Call)
             }

@@ -86,11 +86,26 @@ def test_runs_build_on_each_other(twice):
     assert chosen(op, [20, 31, 32, 50]) == {20: "rival", 31: "usual", 32: "usual", 50: "rival"}
 
 
-def test_a_kernel_that_is_wrong_between_the_sizes_loses_all(twice, run):
+def test_a_runner_up_serves_where_the_winner_is_not_eligible(twice):
+    op = twice(cases(16, 64), slow=costing(25), general=costing(3), worse=costing(30))
+    op.register(name="tiled", when="size % 16 == 0", priority=1)(costing(1))
+    kp.tune(op)
+    assert chosen(op, [15, 16, 17, 32, 63]) == {
+        15: "slow",
+        16: "tiled",
+        17: "general",
+        32: "tiled",
+        63: "general",
+    }
+    assert op.explain(normal(17)).candidates[0].reason == "tuned: a runner-up for sizes between 16 and 64"
+
+
+def test_a_failure_on_made_up_data_ends_the_search_and_takes_no_win(twice, run):
     sly = costing(lambda x: x.size / 10, lambda x: x + x * (x.size != 32))
     op = twice(cases(16, 64), usual=costing(4), sly=sly)
-    assert run(op.name)[0] == 1
-    assert set(chosen(op, range(16, 65)).values()) == {"usual"}
+    status, text, _ = run(op.name)
+    assert (status, "on this made-up data, sly failed" in text) == (0, True)
+    assert [size for size, name in chosen(op, range(80)).items() if name == "sly"] == [16]
 
 
 def test_the_search_has_a_limit(twice, monkeypatch):

@@ -183,7 +183,9 @@ def test_a_kernel_set_is_the_same_in_every_process():
 
 sizes = st.lists(st.integers(0, 2**40), max_size=3).map(tuple)
 settings = st.builds(file.Setting, st.text(), st.text(), st.lists(st.text()).map(tuple), st.integers(1, 1024))
-wins = st.builds(Winner, st.text(), st.text(), st.none() | st.floats(1, 1e6), st.none())
+wins = st.builds(
+    Winner, st.text(), st.text(), st.none() | st.floats(1, 1e6), st.lists(st.text()).map(tuple), st.none()
+)
 
 
 calls = st.dictionaries(st.builds(file.Call, st.text(), sizes), st.none() | wins)
