@@ -14,7 +14,7 @@ from huggingface_hub.errors import RemoteEntryNotFoundError
 from numpy.typing import NDArray
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
-from tokenizers import CompiledTokenizer, Tokenizer
+from tokenizers import Tokenizer
 
 Floats = NDArray[np.float32]
 
@@ -40,10 +40,15 @@ def load_config(model: str, model_type: str) -> dict[str, Any]:
     return config
 
 
-def load_tokenizer(model: str) -> CompiledTokenizer:
-    tokenizer = Tokenizer.from_file(fetch(model, "tokenizer.json"))
-    tokenizer.padding = tokenizer.truncation = None
-    return tokenizer.compile()
+def load_tokenizer(model: str) -> Tokenizer:
+    path = fetch(model, "tokenizer.json")
+    try:
+        tokenizer = Tokenizer.from_file(path)
+    except Exception as error:  # it has no class of its own
+        raise ValueError(f"tokenizer.json: {error}") from None
+    tokenizer.no_padding()
+    tokenizer.no_truncation()
+    return tokenizer
 
 
 def load_weights(model: str) -> dict[str, NDArray[Any]]:

@@ -16,6 +16,7 @@ import numpy as np
 from checkpoint import fail, load_tokenizer, loading
 from llama import BLOCK_SIZE, Decoder
 from llama_files import MODEL, Model, open_model
+from tokenizers.decoders import DecodeStream
 
 SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"  # as in its chat template
 BITS = {"4": 4, "5": 5, "6": 6, "8": 8, "float": None}
@@ -28,11 +29,12 @@ class Chat:
         if start is None or end is None:
             raise ValueError("its tokenizer lacks <|im_start|> or <|im_end|>; only ChatML is supported")
         self.start, self.end = start, end
+        # A special token's name in the text is spelled out, so that it cannot end the turn.
+        self.tokenizer.encode_special_tokens = True
 
     def encode(self, prompt: str, system: str = SYSTEM) -> list[int]:
         def plain(text: str) -> list[int]:
-            """A special token's name in the text is spelled out, so that it cannot end the turn."""
-            return self.tokenizer.encode(text, add_special_tokens=False, encode_special_tokens=True).ids
+            return list(self.tokenizer.encode(text, add_special_tokens=False).ids)
 
         ids = []
         for turn in (f"system\n{system}", f"user\n{prompt}"):
@@ -90,14 +92,16 @@ def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # the output's encoding may lack a character of the reply
     stops = {chat.end, *np.ravel(config.get("eos_token_id", [])).tolist()}
-    stream = chat.tokenizer.decode_stream(skip_special_tokens=True)
+    stream = DecodeStream(skip_special_tokens=True)
     times = [time.perf_counter()]
     try:
         for token in decoder.generate(prompt, min(args.max_tokens, context - len(prompt))):
             times.append(time.perf_counter())
             if token in stops:
                 break
-            print(stream.step(token) or "", end="", flush=True)  # None inside a multi-byte character
+            print(
+                stream.step(chat.tokenizer, token) or "", end="", flush=True
+            )  # None inside a multi-byte character
     finally:
         print(flush=True)
 

@@ -14,7 +14,7 @@ from checkpoint import Floats, fetch, load_config, load_tokenizer
 from ml_dtypes import bfloat16
 from numpy.typing import NDArray
 from safetensors import safe_open
-from tokenizers import CompiledTokenizer, Tokenizer
+from tokenizers import Tokenizer
 
 import kernelpick as kp
 
@@ -56,7 +56,7 @@ class Checkpoint:
         self._words = self._slice("model.embed_tokens")
         self.vocabulary_size: int = self._words.get_shape()[0]
 
-    def tokenizer(self) -> CompiledTokenizer:
+    def tokenizer(self) -> Tokenizer:
         return load_tokenizer(self.name)
 
     def _slice(self, name: str) -> Any:
@@ -117,7 +117,7 @@ class GgufFile:
         self._words = self._tensor("model.embed_tokens")
         self.vocabulary_size = len(self._words.data)
 
-    def tokenizer(self) -> CompiledTokenizer:
+    def tokenizer(self) -> Tokenizer:
         """Byte-level BPE, with GPT-2's words, or with SmolLM's, in which each digit stands alone."""
         fields = self._fields
         kind = f"{fields.get('tokenizer.ggml.model')} with {fields.get('tokenizer.ggml.pre')}"
@@ -142,7 +142,10 @@ class GgufFile:
                 "merges": fields.get("tokenizer.ggml.merges", []),
             },
         }
-        return Tokenizer.from_str(json.dumps(description)).compile()
+        try:
+            return Tokenizer.from_str(json.dumps(description))
+        except Exception as error:  # it has no class of its own
+            raise ValueError(f"its tokenizer: {error}") from None
 
     def _tensor(self, name: str) -> gguf.ReaderTensor:
         return self._tensors[f"{self._names[name]}.weight"]

@@ -126,14 +126,15 @@ def test_a_folder_without_a_model(tmp_path):
 def test_minilm_matches_onnx_runtime(example):
     import onnxruntime
     from huggingface_hub import hf_hub_download
-    from tokenizers import Tokenizer, Truncation
+    from tokenizers import Tokenizer
 
     exported = "Xenova/all-MiniLM-L6-v2"
     encoder = example["Encoder"]()
     session = onnxruntime.InferenceSession(hf_hub_download(exported, "onnx/model.onnx"))
-    tokenizer = Tokenizer.from_file(hf_hub_download(exported, "tokenizer.json")).compile()
+    tokenizer = Tokenizer.from_file(hf_hub_download(exported, "tokenizer.json"))
+    tokenizer.no_padding(), tokenizer.enable_truncation(256)
     for sentence in [*example["SENTENCES"], *AWKWARD]:
-        ids = np.array([tokenizer.encode(sentence, padding=None, truncation=Truncation(256)).ids])
+        ids = np.array([tokenizer.encode(sentence).ids])
         feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         want = session.run(None, feeds)[0][0].mean(0)
         assert encoder.embed(sentence) @ want / np.linalg.norm(want) >= 0.9999
