@@ -7,6 +7,8 @@ from kernelpick import hal as hal
 from kernelpick.hal import cpu as cpu
 from kernelpick.registry import imports as _imports
 
+__version__ = "0.1.0"
+
 _threadpoolctl.connect()
 _imports.BUILT_IN_OPS.append("kernelpick._ops")
 
@@ -35,7 +37,7 @@ def _op_names() -> list[str]:
 def __getattr__(name: str) -> object:
     if name == "__all__":
         return __dir__()
-    if name in ("onnxruntime", "testing"):
+    if name in ("onnxruntime", "testing", "torch"):
         return _imports.import_whole(f"kernelpick.{name}")
     # Asking C++ first refuses a sub-interpreter before NumPy is tied to it.
     is_op = not name.startswith("_") and name != "get_include" and name in _op_names()

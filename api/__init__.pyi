@@ -13,6 +13,8 @@ from numpy.typing import ArrayLike
 
 from kernelpick import hal as hal
 from kernelpick import onnxruntime as onnxruntime
+from kernelpick import testing as testing
+from kernelpick import torch as torch
 from kernelpick.registry.calls.bound import Bound
 from kernelpick.registry.explanation import Explanation
 from kernelpick.registry.ops.op import Op
@@ -37,6 +39,7 @@ __all__ = [
     "load_plugin", "matmul", "matmul_nbits", "moe", "options", "qlinear_conv2d", "qlinear_softmax", "qmoe",
     "quantize", "rms_norm", "rotary", "softmax", "trace", "tune", "verify",
 ]
+__version__: str
 
 class _SupportsDLPack(Protocol):
     def __dlpack__(self) -> object: ...

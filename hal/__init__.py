@@ -11,9 +11,11 @@ if TYPE_CHECKING:
     from collections.abc import Iterable, Mapping, Sequence
     from typing import Any
 
+    from kernelpick.hal.auditing.verdicts import Audit
+
 # Each function imports what it needs, which keeps the first call of cpu() to milliseconds.
 
-__all__ = ["Cpu", "common", "cpu", "from_cpuid", "from_hwcaps", "load", "parse"]
+__all__ = ["Cpu", "audit", "common", "cpu", "from_cpuid", "from_hwcaps", "load", "parse"]
 
 _detected: list[Cpu] = []
 
@@ -75,6 +77,7 @@ def from_hwcaps(hwcap: int, hwcap2: int) -> Cpu:
 
 def common(cpus: Iterable[Cpu]) -> Cpu:
     """What every one of these machines can run. They must be of one architecture."""
+    from kernelpick.hal.chips import shared_name
     from kernelpick.hal.fleet import intersect
 
     fleet = list(cpus)
@@ -83,7 +86,26 @@ def common(cpus: Iterable[Cpu]) -> Cpu:
     for member in fleet:
         if not isinstance(member, Cpu):
             raise TypeError(f"cpus must hold Cpu objects, not {type(member).__name__}")
-    return intersect(fleet, "absent from some of the machines, or not usable there")
+    shared = intersect(fleet, "absent from some of the machines, or not usable there")
+    return shared._replace(raw={"microarchitecture": shared_name(fleet)})
+
+
+def audit(path: str | os.PathLike[str], cpu: Cpu | None = None) -> Audit:
+    """Whether a library, a program or a wheel may hit an illegal instruction on a CPU, by default this one.
+
+    It reads the machine code, for x86-64 or AArch64 Linux, and never loads or runs the file. The result's
+    `features` are those that the file uses and the CPU lacks. Its `verdict` is "safe", "guarded" or "unsafe".
+    A file that is damaged, too large or of another format raises ValueError. Needs the extra `audit`.
+    """
+    from kernelpick.hal.auditing.process import scan
+    from kernelpick.hal.auditing.verdicts import judge
+
+    if not (cpu is None or isinstance(cpu, Cpu)):
+        raise TypeError(f"cpu must be a Cpu, such as kernelpick.hal.load returns, not {type(cpu).__name__}")
+    return judge(scan(path), cpu or _this_machine())
+
+
+_this_machine = cpu
 
 
 def _word(name: str, value: Any, bits: int) -> int:

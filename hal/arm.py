@@ -39,11 +39,14 @@ def with_core_ids(cpu: Cpu, core_ids: Sequence[CoreId]) -> Cpu:
     if EXYNOS_M3 in core_ids:
         # The Exynos 9810's kernel reports the features of its little cores for the Armv8.0 big ones too.
         unusable |= dict.fromkeys(cpu.features - _ARMV8_0, NOT_ON_ALL_CORES)
-    implementer = core_ids[-1][0]  # big cores come last
+    implementer, part = core_ids[-1]  # big cores come last
     vendor = _IMPLEMENTERS.get(implementer, f"implementer {implementer:#04x}")
     parts = " + ".join(dict.fromkeys(f"{part:#05x}" for _, part in core_ids))
     return cpu._replace(
-        unusable=unusable, vendor=cpu.vendor or vendor, name=cpu.name or f"{vendor} part {parts}"
+        unusable=unusable,
+        vendor=cpu.vendor or vendor,
+        name=cpu.name or f"{vendor} part {parts}",
+        raw={**cpu._raw, "core": f"{implementer:#04x} {part:#05x}"},
     )
 
 

@@ -4,7 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from kernelpick.hal.features import table_for
+from kernelpick.hal.identity import core_of, family_and_model
 from kernelpick.hal.model import NOT_LISTED, Cpu
+from kernelpick.hal.sysfs import to_number
 
 # No colours, so that light and dark themes both show through.
 _CELL = "text-align:left;vertical-align:top"
@@ -15,14 +17,51 @@ def _size(size: int) -> str:
     return f"{size / 2**20:g} MiB" if size >= 2**20 else f"{size / 2**10:g} KiB"
 
 
+def _chip(cpu: Cpu) -> str:
+    from kernelpick.hal.chips import nearest_chip
+
+    nearest = nearest_chip(cpu)
+    return (cpu.microarchitecture or "") + (f" (with the instructions of {nearest})" if nearest else "")
+
+
+def _numbers(cpu: Cpu) -> str:
+    if numbers := family_and_model(cpu):
+        return "family {}, model {}".format(*numbers)
+    return "implementer {:#04x}, part {:#05x}".format(*core) if (core := core_of(cpu)) else ""
+
+
+def _limit(cpu: Cpu) -> str:
+    """Only the machine itself, or a snapshot of it, can tell."""
+    if "affinity" not in cpu._raw:
+        return ""
+    affinity, quota = (to_number(cpu._raw.get(name, ""), 16) for name in ("affinity", "quota"))
+    limits = [f"affinity allows {affinity}"] * (affinity < sum(cpu.cores.values()))
+    limits += [f"a cgroup's quota allows {quota}"] * (0 < quota < affinity)
+    return f" ({', and '.join(limits) or 'no affinity or quota limits them'})"
+
+
+def suggested_flags(cpu: Cpu) -> Iterator[tuple[str, str]]:
+    """For the oldest GCC that kernelpick supports, and for the newest if that knows the chip better."""
+    from kernelpick.hal.chips import flags_of
+
+    oldest, newest = (" ".join(flags_of(cpu, gcc)) for gcc in ("12.2", "99"))
+    if oldest:
+        yield "Flags for GCC 12", oldest
+    if newest != oldest:
+        yield "For the latest GCC", newest
+
+
 def summary(cpu: Cpu) -> Iterator[tuple[str, str]]:
     """What is known of a machine, as labelled lines."""
     rows = {
         "Name": cpu.name,
         "Vendor": cpu.vendor,
         "Architecture": cpu.arch,
+        "Level": cpu.level or "",
+        "Microarchitecture": _chip(cpu),
+        "Identifies as": _numbers(cpu),
         "Logical cores": ", ".join(f"{n} {kind}".removesuffix(" unknown") for kind, n in cpu.cores.items()),
-        "Usable cores": str(cpu.usable_cores) if cpu.cores else "",
+        "Usable cores": f"{cpu.usable_cores}{_limit(cpu)}" if cpu.cores else "",
         "Caches": ", ".join(f"{name.capitalize()} {_size(size)}" for name, size in cpu.caches.items()),
         "SVE length": f"{cpu.sve_bits} bits" if cpu.sve_bits else "",
         "SME length": f"{cpu.sme_bits} bits" if cpu.sme_bits else "",

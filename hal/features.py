@@ -182,6 +182,13 @@ WASM = _read_table(_WASM)
 _TABLES = {"x86_64": X86, "i686": X86, "aarch64": ARM, "arm": ARM, "wasm32": WASM}
 _names_by_spelling: dict[str, str] = {}
 
+# The levels of the x86-64 psABI, each with all that it has. Every CPU with SSE4.2 has v2's LAHF too.
+_V1 = ("mmx", "sse", "sse2")
+_V2 = (*_V1, "sse3", "ssse3", "sse4_1", "sse4_2", "popcnt", "cx16")
+_V3 = (*_V2, "avx", "avx2", "fma", "f16c", "bmi1", "bmi2", "lzcnt", "movbe")
+_V4 = (*_V3, "avx512f", "avx512cd", "avx512dq", "avx512bw", "avx512vl")
+LEVELS = {"x86-64-v1": _V1, "x86-64-v2": _V2, "x86-64-v3": _V3, "x86-64-v4": _V4}
+
 
 def table_for(arch: str) -> dict[str, Feature]:
     return _TABLES.get(arch, {})
@@ -211,6 +218,8 @@ def canonical(name: str) -> str:
         raise TypeError(f"a feature's name must be a string, not {type(name).__name__}")
     if found := lookup(name):
         return found
+    if name.lower().replace("_", "-") in LEVELS:
+        raise ValueError(f"{name!r} is a level, and only single features can be named here")
 
     from difflib import get_close_matches
 
@@ -219,8 +228,23 @@ def canonical(name: str) -> str:
     raise ValueError(f"unknown CPU feature {name[:64]!r}{hint}")
 
 
+def feature_or_level(name: str) -> str:
+    """As `canonical`, but a level's name is taken too, with hyphens or underscores."""
+    if isinstance(name, str) and (level := name.lower().replace("_", "-")).startswith("x86-64-v"):
+        if level not in LEVELS:
+            raise ValueError(f"unknown level {name[:64]!r}; there are x86-64-v1 to x86-64-v4")
+        return level
+    return canonical(name)
+
+
+def is_among(name: str, arch: str, features: frozenset[str]) -> bool:
+    """For a canonical feature or level."""
+    return arch == "x86_64" and features.issuperset(LEVELS[name]) if name in LEVELS else name in features
+
+
 def with_prerequisites(arch: str, names: Iterable[str]) -> frozenset[str]:
-    found = set(names)
+    """A level stands for its features."""
+    found = {feature for name in names for feature in LEVELS.get(name, [name])}
     for feature in reversed(table_for(arch).values()):
         if feature.name in found:
             found.update(feature.needs)

@@ -89,10 +89,12 @@ def describe(probed: Mapping[str, Any] | None, affinity: int | None, root: str =
     words = probed.get("words", {})
     topology = _topology(cpu, probed, root)
     allowed = words.get("affinity") or affinity or sum(topology["cores"].values())
+    quota = cgroups.quota_in_cores(root)
+    limits = {"affinity": allowed} | ({"quota": quota} if quota else {})
     return cpu._replace(
         **topology,
-        usable_cores=min(allowed, cgroups.quota_in_cores(root) or allowed),
-        raw={**cpu._raw, **{name: hex(word) for name, word in words.items()}},
+        usable_cores=min(limits.values()),
+        raw={**cpu._raw, **{name: hex(word) for name, word in {**words, **limits}.items()}},
     )
 
 

@@ -121,6 +121,9 @@ def decode_intel_mac(values: Mapping[str, str]) -> Cpu:
         unusable=unusable | not_enabled(present, xcr0) | dict.fromkeys(present & refused, NOT_ENABLED),
         vendor=values.get("machdep.cpu.vendor", ""),
         name=values.get("machdep.cpu.brand_string", ""),
-        raw={key: " ".join(values[key].split()) for key in WORD_LISTS if key in values},
+        raw={key: " ".join(values[key].split()) for key in WORD_LISTS if key in values}
+        | {
+            name: values[key][:64] for name in ("family", "model") if (key := f"machdep.cpu.{name}") in values
+        },
     )
     return with_topology(cpu, values)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from types import MappingProxyType
 
-from kernelpick.hal.features import canonical, table_for
+from kernelpick.hal.features import LEVELS, feature_or_level, is_among, table_for
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -112,15 +112,35 @@ class Cpu:
             _raw=MappingProxyType(dict(raw or {})),
         )
 
+    @property
+    def level(self) -> str | None:
+        """From "x86-64-v1" to "x86-64-v4", or None on another architecture."""
+        return next((name for name in reversed(LEVELS) if is_among(name, self.arch, self.features)), None)
+
+    @property
+    def microarchitecture(self) -> str | None:
+        """archspec's name for the chip, such as "zen4" or "neoverse_v1", or None if that cannot be told."""
+        from kernelpick.hal.chips import name_of
+
+        return name_of(self)
+
     def has(self, *names: str) -> bool:
-        """Whether all these features are usable. An unknown name raises ValueError."""
-        return self.features.issuperset([canonical(name) for name in names])
+        """Whether all these features or levels are usable. An unknown name raises ValueError."""
+        known = [feature_or_level(name) for name in names]
+        return all(is_among(name, self.arch, self.features) for name in known)
 
     def why_not(self, name: str) -> str | None:
-        """Why a feature is not usable, or None if it is."""
-        name = canonical(name)
-        if name in self.features:
+        """Why a feature or a level is not usable, or None if it is."""
+        name = feature_or_level(name)
+        if is_among(name, self.arch, self.features):
             return None
+        if name in LEVELS and self.arch == "x86_64":
+            lacking: dict[str | None, list[str]] = {}
+            for feature in LEVELS[name]:
+                lacking.setdefault(self.why_not(feature), []).append(feature)
+            return "lacks " + "; ".join(
+                f"{', '.join(names)} ({why})" for why, names in lacking.items() if why
+            )
         if name not in table_for(self.arch):
             return f"absent: not a feature of {self.arch}"
         return self._unusable.get(name, "absent")

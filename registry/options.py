@@ -16,6 +16,7 @@ from kernelpick.registry.blocks import Reusable
 
 MAX_THREADS = 1024
 MODES = ("latency", "efficient")
+ON_OPENMP = "openmp"  # a mode that only kernelpick.torch sets, in which PyTorch's threads do the work
 _LEVELS = ("debug", "info", "warning", "error", "critical")
 
 
@@ -90,22 +91,30 @@ def _checked(**given: Any) -> dict[str, Any]:
     return {name: _READERS[name](name, value) for name, value in given.items() if value is not ...}
 
 
+VARIABLES = {name: f"KERNELPICK_{name.upper()}" for name in (*_READERS, "log")}
+
+
+def read_variable(name: str) -> Any:
+    """An option's value in the environment, or None."""
+    variable = VARIABLES[name]
+    if not (text := os.environ.get(variable, "").strip()):
+        return None
+    if name == "log":
+        if text.lower() not in _LEVELS:
+            raise ValueError(f"{variable} must be one of {', '.join(_LEVELS)}, not {text!r}")
+        return text.lower()
+    if name == "threads":
+        if not (text.isdecimal() and len(text) < 20):
+            raise ValueError(f"{variable} must be a whole number from 1 to {MAX_THREADS:,}, not {text!r}")
+        return _threads(variable, int(text))
+    return _READERS[name](variable, text.lower() if name == "mode" else text)
+
+
 @cache
 def _from_environment() -> Options:
     """Read at the first use of an op. A bad value is reported at every use, since errors are not cached."""
-    fields = {}
-    for field, read in _READERS.items():
-        variable = f"KERNELPICK_{field.upper()}"
-        text = os.environ.get(variable, "").strip()
-        if field == "threads" and text:
-            if not (text.isdecimal() and len(text) < 20):
-                raise ValueError(f"{variable} must be a whole number from 1 to {MAX_THREADS:,}, not {text!r}")
-            fields[field] = read(variable, int(text))
-        elif text:
-            fields[field] = read(variable, text.lower() if field == "mode" else text)
-    if level := os.environ.get("KERNELPICK_LOG", "").strip():
-        if level.lower() not in _LEVELS:
-            raise ValueError(f"KERNELPICK_LOG must be one of {', '.join(_LEVELS)}, not {level!r}")
+    fields = {name: value for name in VARIABLES if (value := read_variable(name)) is not None}
+    if level := fields.pop("log", None):
         log.show_on_stderr(logging.getLevelNamesMapping()[level.upper()])
     return Options(**fields)
 
@@ -122,7 +131,7 @@ def in_force() -> Options:
     return _combine(tuple(_process.values()), _native.local_options.get(()))
 
 
-def _from_openmp() -> int | None:
+def from_openmp() -> int | None:
     """The variable lists a count for each level of nesting. It is not ours, so a bad one is no error."""
     text = os.environ.get("OMP_NUM_THREADS", "").strip()
     outermost = text.partition(",")[0].strip()
@@ -135,7 +144,7 @@ def _from_openmp() -> int | None:
 
 @cache
 def default_threads() -> int:
-    return min(_from_openmp() or hal.cpu().usable_cores, MAX_THREADS)
+    return min(from_openmp() or hal.cpu().usable_cores, MAX_THREADS)
 
 
 def _unconfigured_threads() -> int:

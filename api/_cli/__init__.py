@@ -6,7 +6,21 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from kernelpick._cli import bench, compile, hardware, kernels, new, onnx, tune, verify
+import kernelpick
+from kernelpick._cli import (
+    audit,
+    bench,
+    compile,
+    fleet,
+    hardware,
+    kernels,
+    new,
+    onnx,
+    report,
+    run,
+    tune,
+    verify,
+)
 from kernelpick._cli.output import harmless
 from kernelpick.registry.errors import CompileError
 
@@ -36,9 +50,7 @@ class _Parser(argparse.ArgumentParser):
 
 class _Version(argparse.Action):
     def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> NoReturn:
-        from importlib.metadata import version
-
-        print("kernelpick", version("kernelpick"))
+        print("kernelpick", kernelpick.__version__)
         parser.exit()
 
 
@@ -47,7 +59,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     parser = _Parser(prog="kernelpick", description="What this CPU can run, and which kernel a call gets.")
     parser.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for module in (hardware, kernels, bench, onnx, verify, tune, new, compile):
+    for module in (hardware, fleet, audit, run, report, kernels, bench, onnx, verify, tune, new, compile):
         module.add_commands(commands)
     try:
         args, rest = parser.parse_known_args(argv)

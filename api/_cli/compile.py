@@ -48,9 +48,17 @@ def _compile(args: argparse.Namespace) -> int:
 
 def _targets_in(baseline: Path, arch: str) -> list[str | None]:
     """Each declaration's. A cross-compiler's library cannot be loaded, so it is read."""
+    from kernelpick.hal.machine_code import needing_the_extra
+    from kernelpick.registry.kernels.predicates import Predicate
     from kernelpick.registry.plugins.loading import open_library
-    from kernelpick.registry.verification.machine_code import declarations_in
 
     if arch in ("", hal.cpu().arch):
-        return [each.targets for each in open_library(baseline).declarations if each.runs]
-    return [each.targets for each in declarations_in(baseline)]
+        fields = [(each.needs, each.targets) for each in open_library(baseline).declarations if each.runs]
+    else:
+        with needing_the_extra():
+            from kernelpick.registry.verification.libraries import declarations_in
+
+            fields = [(each.needs, each.targets) for each in declarations_in(baseline)]
+    for needs, _ in fields:
+        Predicate.over_features(needs)  # a mistake should not wait for the wheel's users
+    return [named for _, named in fields]

@@ -1,4 +1,4 @@
-"""The commands info, has and common."""
+"""The command info, and how the others read dumps."""
 
 from __future__ import annotations
 
@@ -8,10 +8,9 @@ import sys
 
 from kernelpick import hal
 from kernelpick._cli.output import print_json, print_table
-from kernelpick.hal.display import summary
-from kernelpick.hal.features import canonical
+from kernelpick.hal.display import suggested_flags, summary
 
-_FILE_HELP = "a dump of another machine, or - for standard input"
+FILE_HELP = "a dump of another machine, or - for standard input"
 
 # py-cpuinfo lists these under any kernel. Its silence about a newer feature says nothing.
 _ALWAYS_LISTED = {"sse2", "sse3", "ssse3", "sse4_1", "sse4_2", "popcnt", "avx", "f16c", "fma", "avx2", "bmi1"}
@@ -20,29 +19,22 @@ _ALWAYS_LISTED |= {"bmi2", "avx512f", "avx512cd", "avx512dq", "avx512bw", "avx51
 
 def add_commands(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
     info = commands.add_parser("info", help="show what a CPU can run")
-    info.add_argument("file", nargs="?", metavar="FILE", help=_FILE_HELP)
+    info.add_argument("file", nargs="?", metavar="FILE", help=FILE_HELP)
     info.add_argument(
         "--check", action="store_true", help="compare this machine's features with py-cpuinfo's"
     )
     info.add_argument("--json", action="store_true", help="print a snapshot that can be read back as a FILE")
     info.set_defaults(run=_run_info)
 
-    has = commands.add_parser("has", help="exit with 0 if every feature is usable, and 1 if not")
-    has.add_argument("features", nargs="+", metavar="FEATURE")
-    has.add_argument("--cpu", action="append", metavar="FILE", help=f"{_FILE_HELP}; repeat it for several")
-    has.add_argument("--json", action="store_true", help="print the answers as JSON")
-    has.set_defaults(run=_run_has)
 
-    common = commands.add_parser("common", help="show what every one of several machines can run")
-    common.add_argument("files", nargs="+", metavar="FILE", help=_FILE_HELP)
-    common.add_argument(
-        "--json", action="store_true", help="print a snapshot that can be read back as a FILE"
+def add_cpus_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--cpu", action="append", nargs="+", default=[], metavar="FILE", help=f"{FILE_HELP}; or several"
     )
-    common.set_defaults(run=_run_common)
 
 
 def add_cpu_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--cpu", metavar="FILE", help=_FILE_HELP)
+    parser.add_argument("--cpu", metavar="FILE", help=FILE_HELP)
 
 
 def read_cpu(file: str | None) -> hal.Cpu:
@@ -58,10 +50,15 @@ def read_cpu(file: str | None) -> hal.Cpu:
     return read_stream(sys.stdin.buffer, "standard input")
 
 
-def _read_cpus(files: list[str]) -> dict[str, hal.Cpu]:
+def read_cpus(files: list[str]) -> dict[str, hal.Cpu]:
     if files.count("-") > 1:
         raise ValueError("standard input (-) can be read only once")
     return {file: read_cpu(file) for file in files}
+
+
+def as_json(cpu: hal.Cpu) -> dict[str, object]:
+    """A snapshot, and what is worked out from it."""
+    return {**json.loads(cpu.to_json()), "level": cpu.level, "microarchitecture": cpu.microarchitecture}
 
 
 def _disagreements(cpu: hal.Cpu) -> dict[str, str]:
@@ -83,41 +80,9 @@ def _run_info(args: argparse.Namespace) -> int:
     differences = _disagreements(cpu) if args.check else {}
     if args.json:
         check = {"check": {"passed": not differences, "reported_only_by": differences}} if args.check else {}
-        print_json(json.loads(cpu.to_json()) | check)
+        print_json(as_json(cpu) | check)
     else:
         verdicts = [f"only {source} reports {name}" for name, source in differences.items()]
         check_rows = [("Check", verdict) for verdict in verdicts or ["py-cpuinfo agrees"]]
-        print_table([*summary(cpu), *(check_rows if args.check else [])])
+        print_table([*summary(cpu), *suggested_flags(cpu), *(check_rows if args.check else [])])
     return 1 if differences else 0
-
-
-def _answer(reason: str | None) -> dict[str, object]:
-    return {"usable": reason is None, "reason": reason}
-
-
-def _run_has(args: argparse.Namespace) -> int:
-    names = [canonical(name) for name in args.features]
-    cpus = _read_cpus(args.cpu) if args.cpu else {"": hal.cpu()}
-    is_fleet = len(args.cpu or []) > 1
-    answers, rows = {}, []
-    for name in dict.fromkeys(names):
-        reasons = {file: cpu.why_not(name) for file, cpu in cpus.items()}
-        faults = [f"{file}: {why}" if is_fleet else why for file, why in reasons.items() if why]
-        answers[name] = _answer("; ".join(faults) or None)
-        if is_fleet:
-            answers[name]["machines"] = {file: _answer(why) for file, why in reasons.items()}
-        rows += [(name, f"no: {fault}") for fault in faults] or [(name, "yes")]
-    if args.json:
-        print_json(answers)
-    else:
-        print_table(rows)
-    return 0 if all(answer["usable"] for answer in answers.values()) else 1
-
-
-def _run_common(args: argparse.Namespace) -> int:
-    cpu = hal.common(_read_cpus(args.files).values())
-    if args.json:
-        print_json(json.loads(cpu.to_json()))
-    else:
-        print_table([*summary(cpu), ("Compiler flags", " ".join(cpu.compiler_flags()) or "none")])
-    return 0

@@ -29,6 +29,7 @@ def add_commands(commands: argparse._SubParsersAction[Any]) -> None:
         metavar="FILE",
         help="only read the machine code of this source or library, which may be for another architecture",
     )
+    parser.add_argument("--strict", action="store_true", help="fail if any machine code was not checked")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.set_defaults(run=_verify)
 
@@ -58,12 +59,21 @@ def _of_ops(args: argparse.Namespace) -> Iterator[Report | None]:
 
 
 def _of_files(args: argparse.Namespace) -> Iterator[Report]:
-    from kernelpick.registry.verification.machine_code import verify_file
+    from kernelpick.hal.machine_code import needing_the_extra
+    from kernelpick.registry.plugins.targets import TARGETS
 
     if args.target or args.plugin:
         raise ValueError("--code loads nothing, so it goes with neither an op nor --plugin")
-    for file in args.code:
-        yield from verify_file(file)
+    with needing_the_extra():
+        from kernelpick.registry.verification.libraries import verify_file
+
+        for file in args.code:
+            baseline = file.with_suffix("").with_suffix(file.suffix)
+            if file.with_suffix("").suffix[1:] in TARGETS and baseline.exists():
+                raise ValueError(
+                    f"{file} is one target's library; name {baseline}, which is read with them all"
+                )
+            yield from verify_file(file)
 
 
 def _verify(args: argparse.Namespace) -> int:
@@ -79,4 +89,5 @@ def _verify(args: argparse.Namespace) -> int:
             print(harmless(str(report)), end="\n\n")
     if args.json:
         print_json([{"passed": bool(report)} | asdict(report) for report in reports])
-    return status or int(not all(reports))
+    has_gaps = args.strict and any(each.unchecked for report in reports for each in report.kernels)
+    return status or int(has_gaps or not all(reports))

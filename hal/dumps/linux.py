@@ -34,6 +34,7 @@ _KEYS = (
     *(*_FLAG_KEYS, *_NAME_KEYS, *_WHOLE_LISTING_KEYS, *lscpu.CACHE_KEYS, *lscpu.COUNT_KEYS),
     *dict.fromkeys(key for _, key, _ in _ARCHES_BY_FIELD),
     *("processor", "vendor_id", "CPU part", "Model", "Architecture", "Vendor ID"),
+    *("CPU family", "model", "uarch"),
 )
 _FIELD = re.compile(rf"\n([ \t]*+)({'|'.join(map(re.escape, _KEYS))})[ \t]*+:([^\n]*+)")
 _WRAPPED_LINE = re.compile(r"\n([ \t]*+)([a-z0-9_][a-z0-9_ \t]*+)(?=\n|\Z)")
@@ -106,6 +107,12 @@ def _core_ids(fields: _Fields) -> list[tuple[int, int]]:
     return ids + [EXYNOS_M3 for name in fields.get("Model name", []) if name.lower() == "exynos-m3"]
 
 
+def _identity(fields: _Fields, arch: str) -> dict[str, str]:
+    x86 = {"family": _first(fields, "cpu family", "CPU family"), "model": _first(fields, "model", "Model")}
+    found = x86 if table_for(arch) is X86 else {"uarch": _first(fields, "uarch")}
+    return {key: text[:64] for key, text in found.items() if text}
+
+
 def _decode(fields: _Fields, text: str) -> Cpu | None:
     lists = list(dict.fromkeys(value for key in _FLAG_KEYS for value in fields.get(key, [])))
     if len(lists) > 64 or any(len(flags) > _LONGEST_LIST for flags in lists):
@@ -144,7 +151,7 @@ def _decode(fields: _Fields, text: str) -> Cpu | None:
         or _first(fields, *_NAME_KEYS),
         caches=lscpu.cache_sizes(firsts, models=len(set(fields.get("Model name", [])))),
         cores={"unknown": lscpu.online_count(firsts) or len(fields.get("processor", []))},
-        raw={"flags": " ".join(lists[0].split())} if any(arches) else {},
+        raw=_identity(fields, arch) | ({"flags": " ".join(lists[0].split())} if any(arches) else {}),
     )
     return with_core_ids(cpu, _core_ids(fields))
 

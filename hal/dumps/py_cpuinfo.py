@@ -66,6 +66,8 @@ def read_py_cpuinfo(info: dict[str, Any]) -> Cpu:
         vendor=vendor,
         name=name,
         cores={"unknown": count or 0},
+        raw={key: str(info[key])[:64] for key in ("family", "model") if type(info.get(key)) is int}
+        | ({"flags": " ".join(words)[:20_000]} if table_for(arch) is X86 else {}),
     )
 
 

@@ -17,19 +17,26 @@ def read_function(binary: Binary, function: Extent, streaming: bool) -> Body:
     return _Reader(binary, function, streaming).body
 
 
+def is_outline_atomic(before: Instruction) -> bool:
+    """The compilers' helpers load a flag into w16, and skip their LSE instruction if it is clear."""
+    return before.text.startswith("cbz w16")
+
+
 class _Reader:
     def __init__(self, binary: Binary, function: Extent, streaming: bool) -> None:
         self.binary, self.start, self.body = binary, function.start, Body()
         code = binary.read(function.start, function.end)
-        self.code = [
-            _DATA if binary.is_data_in_code(self.address(place)) else decode(word)
-            for place, (word,) in enumerate(struct.iter_unpack("<I", code[: len(code) // _WORD * _WORD]))
-        ]
+        self.code = [decode(word) for (word,) in struct.iter_unpack("<I", code[: len(code) // _WORD * _WORD])]
         self.is_stub = binary.is_stub(function.start)
         self.blocks = [place + 1 for place, each in enumerate(self.code[:-1]) if each.kind in _ENDS]
         if self.is_stub and self.blocks:
             self.code, self.blocks = self.code[: self.blocks[0]], []
-        self.modes = self.find_modes(streaming)
+        self.reached = self.find_modes(streaming)
+        for place in range(len(self.code)):
+            # An instruction that is written as `.word` is marked as data too, but control reaches it.
+            if place not in self.reached and binary.is_data_in_code(self.address(place)):
+                self.code[place] = _DATA
+        self.modes = [any(self.reached.get(place, [streaming])) for place in range(len(self.code))]
         for place, instruction in enumerate(self.code):
             self.read(place, instruction)
 
@@ -59,30 +66,28 @@ class _Reader:
         elif instruction.kind == Kind.INDIRECT_JUMP and self.is_switch(place):
             yield from self.blocks
 
-    def find_modes(self, at_entry: bool) -> list[bool]:
-        """Whether each instruction runs in streaming mode. One that may run either way counts as so."""
+    def find_modes(self, at_entry: bool) -> dict[int, set[bool]]:
+        """For each instruction that control reaches: in streaming mode, outside it, or both."""
         switches = {Kind.START_STREAMING: True, Kind.STOP_STREAMING: False}
-        if not any(each.kind in switches for each in self.code):
-            return [at_entry] * len(self.code)
-        seen, pending = set(), [(0, at_entry)]
+        modes: dict[int, set[bool]] = {}
+        pending = [(0, at_entry)] if self.code else []
         while pending:
-            place, mode = state = pending.pop()
-            if state not in seen:
-                seen.add(state)
+            place, mode = pending.pop()
+            if mode not in modes.setdefault(place, set()):
+                modes[place].add(mode)
                 pending += [
                     (each, switches.get(self.code[place].kind, mode)) for each in self.successors(place)
                 ]
-        return [
-            (place, True) in seen or (at_entry and (place, False) not in seen)
-            for place in range(len(self.code))
-        ]
+        return modes
 
     def read(self, place: int, instruction: Instruction) -> None:
         body, mode, kind = self.body, self.modes[place], instruction.kind
         for feature in instruction.features[mode]:
-            # The compilers' outline atomics load a flag into w16, and skip the instruction if it is clear.
-            if not (feature == "lse" and self.code[place - 1].text.startswith("cbz w16")):
+            if not (feature == "lse" and is_outline_atomic(self.code[place - 1])):
                 body.features.setdefault(feature, instruction.text)
+        is_sve_too = mode and "sme" in instruction.features[True] and "sme" not in instruction.features[False]
+        if False in self.reached.get(place, ()) and (is_sve_too or instruction.needs_streaming):
+            body.mode_in_doubt = body.mode_in_doubt or instruction.text
         if (target := self.target(place)) is not None:
             body.calls.append(Call(target, mode))
         elif kind in (Kind.INDIRECT_CALL, Kind.INDIRECT_JUMP) and not (self.is_stub or self.is_switch(place)):
@@ -92,8 +97,7 @@ class _Reader:
             self.follow_address(place)
         elif kind == Kind.UNKNOWN:
             body.has_unknown_instruction = True
-        elif instruction.text.startswith("mrs "):
-            body.asks_cpu |= " ID_AA64" in instruction.text
+        body.asks_cpu |= instruction.asks_cpu
 
     def follow_address(self, origin: int) -> None:
         """Follows a register to its uses. An address is formed in steps, which may lie far apart.

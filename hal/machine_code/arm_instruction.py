@@ -49,6 +49,7 @@ _SME_REGISTERS = ("TPIDR2_EL0", "SVCR")
 _MEMORY = re.compile(r"(.*), \[x(\d+)(?:, #(-?\w+))?\]")
 _OFFSET = re.compile(r"x(\d+), x(\d+)(?:, #(\w+))?")
 _REGISTER = re.compile(r"\b[wx](\d+)\b")
+_SCALABLE_VECTOR = re.compile(r"\b[zp]\d")
 _BYTES = {"x": 8, "d": 8, "q": 16}
 
 
@@ -79,6 +80,16 @@ class Instruction(NamedTuple):
     base: int | None = None
     number: int = 0
     size: int = 0
+
+    @property
+    def asks_cpu(self) -> bool:
+        return self.text.startswith("mrs ") and (" ID_AA64" in self.text or " MIDR_EL1" in self.text)
+
+    @property
+    def needs_streaming(self) -> bool:
+        """It is SME's alone and works on vectors, so it runs only in streaming mode."""
+        is_sme = any(name.startswith("sme") for name in self.features[False])
+        return is_sme and _SCALABLE_VECTOR.search(self.text) is not None
 
 
 @lru_cache(maxsize=1 << 18)

@@ -28,5 +28,6 @@ class Body:
     reads: list[tuple[int, int]] = field(default_factory=list)  # the fixed ranges of memory that it touches
     calls_indirectly: bool = False
     calls_indirectly_streaming: bool = False
+    mode_in_doubt: str = ""  # an instruction for streaming mode that may run outside it
     asks_cpu: bool = False
     has_unknown_instruction: bool = False

@@ -43,7 +43,7 @@ def read_function(binary: Binary, function: Extent, streaming: bool) -> Body:
         if instruction.is_invalid:  # its length is unknown too, so what follows may be misread
             body.has_unknown_instruction = True
             break
-        for feature in _features(instruction.mnemonic, *instruction.cpuid_features()):
+        for feature in features_of(instruction.code):
             if feature not in body.features:
                 body.features[feature] = str(instruction)
         body.asks_cpu |= instruction.mnemonic == Mnemonic.CPUID
@@ -67,7 +67,11 @@ def read_function(binary: Binary, function: Extent, streaming: bool) -> Body:
 
 
 @cache
-def _features(mnemonic: int, *numbers: int) -> list[str]:
+def features_of(code: int) -> list[str]:
+    """Of one of iced-x86's forms of instruction."""
+    instruction = Instruction()
+    instruction.code = code  # type: ignore[assignment]
+    mnemonic, numbers = instruction.mnemonic, instruction.cpuid_features()
     # Compilers write TZCNT for the baseline too, since an older CPU runs it as BSF.
     names = [] if mnemonic == Mnemonic.TZCNT else [_CPUID_NAMES[number] for number in numbers]
     return [lookup(name) or name for name in names if not name.startswith(_BASELINE)]

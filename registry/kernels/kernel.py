@@ -26,8 +26,8 @@ class Code(NamedTuple):
 
     baseline: Path  # the library that every CPU loads
     offsets: tuple[int, ...]  # from its kernelpick_plugin: of the kernel's function, and then its layout's
-    target: Path | None = None  # for one target's kernel, the library that holds its function instead
-    declared_name: str = ""  # by which that library knows it
+    target: str = ""  # for one target's kernel: that target, and the library that holds its function instead
+    library: Path | None = None
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from itertools import accumulate, pairwise, product
 from types import CodeType
 from typing import Any, Self
 
-from kernelpick.hal.features import canonical
+from kernelpick.hal.features import feature_or_level
 from kernelpick.registry.errors import suggest
 
 MAX_LENGTH = 1000
@@ -174,7 +174,7 @@ def _over_features(node: ast.expr) -> ast.expr:
         case ast.UnaryOp(op=ast.Not()):
             node.operand = _over_features(node.operand)
         case ast.Name() if node.id not in LENGTHS:
-            node.id = canonical(node.id)
+            node.id = feature_or_level(node.id)
         case ast.Compare() if _compares_lengths(node):
             known = [ast.Name(name, ast.Load()) for name in _names_in(node)]
             # Wrapped in two `not`s, it stays one clause, and is quoted in its author's words.

@@ -1,13 +1,10 @@
 """A library's declarations, read from its file. So it may be for a CPU that is not this one."""
 
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from kernelpick.hal.machine_code.elf import Binary
+from kernelpick.hal.machine_code.reach import DECLARATIONS
 from kernelpick.registry.kernels.predicates import MAX_LENGTH
-
-if TYPE_CHECKING:
-    from kernelpick.hal.machine_code.elf import Binary
-
-_SECTION = "kernelpick_kernels"  # see KP_DECLARATIONS in kernel.h
 
 # In bytes, in abi.h's kp_kernel and kp_layout. A field never moves.
 _OP, _NAME, _NEEDS, _LAYOUT, _NOT_BUILT, _RUN, _TILES, _TARGETS = 8, 16, 24, 72, 80, 88, 104, 128
@@ -27,9 +24,9 @@ class Declared(NamedTuple):
     layout: tuple[int, ...]  # those of its layout's functions
 
 
-def read_declarations(binary: "Binary") -> list[Declared]:
+def read_declarations(binary: Binary) -> list[Declared]:
     """Raises ValueError if the file does not hold them all."""
-    if not (section := binary.section(_SECTION)):
+    if not (section := binary.section(DECLARATIONS)):
         raise ValueError(
             "it lists no kernels in its file; one that was built with an earlier header must be loaded"
         )
@@ -43,7 +40,7 @@ def read_declarations(binary: "Binary") -> list[Declared]:
     return found
 
 
-def _read(binary: "Binary", start: int) -> Declared:
+def _read(binary: Binary, start: int) -> Declared:
     def text(offset: int) -> str | None:
         address = binary.pointers.get(start + offset)
         return None if address is None else binary.text_at(address, MAX_LENGTH + 1)

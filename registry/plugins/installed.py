@@ -23,6 +23,8 @@ _finished = threading.Event()
 _ended: dict[tuple[str, str], bool] = {}  # for each entry point that was begun
 _again = threading.local()
 
+failures: dict[str, str] = {}  # why each plug-in did not load
+
 
 def load_installed() -> None:
     """Loads them at the first use of an op, not at import, so that a plug-in can import kernelpick."""
@@ -83,9 +85,8 @@ def _load(point: "EntryPoint") -> None:
     try:
         _activate(point.load())
     except (Exception, SystemExit) as error:
-        logger.warning(
-            "the plug-in %s (%s) did not load: %s: %s", point.name, point.value, type(error).__name__, error
-        )
+        failures[point.name] = cause = f"{type(error).__name__}: {error}"
+        logger.warning("the plug-in %s (%s) did not load: %s", point.name, point.value, cause)
 
 
 def _activate(target: Any) -> None:

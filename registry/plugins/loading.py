@@ -121,7 +121,7 @@ def _for_target(kernel: Kernel, target: Target, libraries: Mapping[Target, Path]
         reason = missing if target.arch == hal.cpu().arch else f"the build's target is not {target.arch}"
         return replace(own, built=False, _not_built=reason, _code=None)
 
-    code = kernel._code._replace(target=library, declared_name=kernel.name)
+    code = kernel._code._replace(target=target.name, library=library)
     own = replace(own, _library=digest_of_file(library), _code=code)
     if not _can_open(target):
         return own

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 from kernelpick import _native
 from kernelpick.hal import Cpu
-from kernelpick.hal.features import without
+from kernelpick.hal.features import is_among, without
 from kernelpick.registry.kernels.kernel import LAST_RESORT, Kernel, by_priority
 from kernelpick.registry.kernels.predicates import LENGTHS, Predicate
 from kernelpick.registry.ops.definition import Use
@@ -46,7 +46,7 @@ class Machine(NamedTuple):
         lengths = {
             name: getattr(self.cpu, name) if owner in usable else None for name, owner in LENGTHS.items()
         }
-        return {name: lengths.get(name, name in usable) for name in names}
+        return {name: lengths.get(name, is_among(name, self.cpu.arch, usable)) for name in names}
 
     def glob_against(self, kernel: Kernel) -> str | None:
         return next((glob for glob in self.exclude if fnmatchcase(f"{kernel.op}.{kernel.name}", glob)), None)
@@ -67,7 +67,13 @@ class Winner(NamedTuple):
     kernel: str
     over: str  # the kernel that goes first without tuning
     speedup: float | None  # None if that one failed
+    also: tuple[str, ...] = ()  # the others that beat `over`, the fastest first
     between: tuple[int, int] | None = None  # the sizes that were timed, if the call itself was not
+
+    @property
+    def in_order(self) -> tuple[str, ...]:
+        """Between timed sizes the winner's `when` may not hold, so the runners-up follow it."""
+        return (self.kernel, *self.also) if self.between else (self.kernel,)
 
     @property
     def reason(self) -> str:
@@ -132,9 +138,10 @@ def select(kernels: tuple[Kernel, ...], machine: Machine, request: Request) -> S
 
 def rank(kernel: Kernel, request: Request) -> tuple[int, ...]:
     """Among eligible kernels the lowest goes first, and equal ones tie."""
-    name, winner = kernel.name, request.tuned and request.tuned.kernel
+    name, winners = kernel.name, request.tuned.in_order if request.tuned else ()
+    place = winners.index(name) if name in winners else len(winners)
     preferred = kernel.prefer.holds(request.facts)
-    return name != request.favourite, name != winner, name == LAST_RESORT, not preferred, -kernel.priority
+    return name != request.favourite, place, name == LAST_RESORT, not preferred, -kernel.priority
 
 
 def _untie(by_name: list[Kernel], machine: Machine) -> list[Kernel]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from kernelpick.hal.machine_code import needing_the_extra
 from kernelpick.registry.calls.dispatch import find_kernel
 from kernelpick.registry.errors import DispatchError
 from kernelpick.registry.kernels.kernel import Kernel
@@ -15,7 +16,6 @@ from kernelpick.registry.options import in_force
 from kernelpick.registry.selection.machine import machine_under
 from kernelpick.registry.selection.reasons import why_refused, why_unable
 from kernelpick.registry.stored import load_op
-from kernelpick.registry.verification.machine_code import read_kernel
 from kernelpick.registry.verification.process import Died, isolated
 from kernelpick.registry.verification.report import Report, Verdict
 from kernelpick.registry.verification.run import Fault, run_trial
@@ -74,8 +74,21 @@ def quiet() -> Iterator[None]:
 
 
 def _judge(op: Op, kernel: Kernel, trials: Trials) -> Verdict:
-    read = read_kernel(kernel).verdict(kernel.name)
+    read = _read(kernel)
     return read if read.status == "failed" else replace(_run(op, kernel, trials), unchecked=read.unchecked)
+
+
+def _read(kernel: Kernel) -> Verdict:
+    """Finds nothing in a kernel that is built in, in Python, or not built."""
+    if not kernel._code:
+        return Verdict(kernel.name, "passed")
+    try:
+        with needing_the_extra():
+            from kernelpick.registry.verification.libraries import read_kernel
+
+            return read_kernel(kernel, kernel._code)
+    except ValueError as error:
+        return Verdict(kernel.name, "passed", unchecked=(f"its machine code, since {error}",))
 
 
 def _run(op: Op, kernel: Kernel, trials: Trials) -> Verdict:

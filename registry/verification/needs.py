@@ -3,7 +3,7 @@
 from functools import lru_cache
 from itertools import product
 
-from kernelpick.hal.features import table_for, with_prerequisites
+from kernelpick.hal.features import LEVELS, table_for, with_prerequisites
 from kernelpick.registry.kernels.predicates import LENGTHS, Predicate
 
 _BASELINE = {"x86_64": ("mmx", "sse2"), "aarch64": ("neon",)}
@@ -37,7 +37,8 @@ def guarantees(needs: Predicate, arch: str, feature: str) -> bool:
 
     def values_without_it(name: str) -> tuple[int | None, ...]:
         owner = LENGTHS.get(name, name)
-        if owner not in table_for(arch) or feature in implied_by(arch, {owner}):
+        is_own = owner in table_for(arch) or (owner in LEVELS and arch == "x86_64")
+        if not is_own or feature in implied_by(arch, {owner}):
             return (None,)
         return _BITS if name in LENGTHS else (True, False) if len(needs.names) <= _MOST_NAMES else (True,)
 

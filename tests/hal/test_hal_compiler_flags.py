@@ -13,6 +13,7 @@ from kernelpick.hal.features import lookup, table_for, without
 
 MACRO = re.compile(r"#define __(?:ARM_FEATURE_)?([A-Z][A-Z0-9_]*?)(?:__)? 1\n")
 ARM_MACROS = {"FP16_SCALAR_ARITHMETIC": "fp16", "MATMUL_INT8": "i8mm", "QRDMX": "rdm", "AES": "pmull"}
+ARM_MACROS |= {"MEMORY_TAGGING": "mte", "JCVT": "jscvt", "COMPLEX": "fcma", "FP16_FML": "fhm"}
 
 
 def compiler(family, arch):
@@ -26,13 +27,17 @@ def compiler(family, arch):
     return None
 
 
-def features_switched_on(command, cpu):
-    arguments = [*command, *cpu.compiler_flags(), "-Werror", "-dM", "-E", "-x", "c", "-"]
+def macros_of(command, flags, arch):
+    arguments = [*command, *flags, "-Werror", "-dM", "-E", "-x", "c", "-"]
     macros = MACRO.findall(
         subprocess.run(arguments, input="", capture_output=True, text=True, check=True).stdout
     )
-    renamed = ARM_MACROS if cpu.arch == "aarch64" else {}
-    return {lookup(renamed.get(macro, macro)) for macro in macros} & table_for(cpu.arch).keys()
+    renamed = ARM_MACROS if arch == "aarch64" else {}
+    return {lookup(renamed.get(macro, macro)) for macro in macros} & table_for(arch).keys()
+
+
+def features_switched_on(command, cpu):
+    return macros_of(command, cpu.compiler_flags(), cpu.arch)
 
 
 @pytest.mark.parametrize("family", ["gcc", "clang"])

@@ -23,7 +23,16 @@ def variant(**changes):
 
 
 def test_public_names():
-    assert sorted(hal.__all__) == ["Cpu", "common", "cpu", "from_cpuid", "from_hwcaps", "load", "parse"]
+    assert sorted(hal.__all__) == [
+        "Cpu",
+        "audit",
+        "common",
+        "cpu",
+        "from_cpuid",
+        "from_hwcaps",
+        "load",
+        "parse",
+    ]
 
 
 def test_version_1_reads_and_writes_as_it_always_did(cpu):

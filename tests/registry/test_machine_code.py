@@ -17,7 +17,7 @@ import kernelpick as kp
 from kernelpick._cli import main
 from kernelpick.hal.features import X86, with_prerequisites
 from kernelpick.registry.kernels.predicates import Predicate
-from kernelpick.registry.verification.machine_code import verify_file
+from kernelpick.registry.verification.libraries import verify_file
 from kernelpick.registry.verification.needs import guarantees
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only ELF files are read")
@@ -35,11 +35,18 @@ def assert_just_the_faults_fail(verdicts):
     assert len(verdicts) >= 50
     for each in verdicts:
         feature, is_faulty, way = each.name.partition("__")
-        assert (each.status == "failed") == bool(is_faulty), each
-        assert (
-            re.search(rf"'\w+.*' in .+ uses {feature}, which needs=", each.reason) if is_faulty else True
-        ), each
-        assert "helper<" in each.reason if way.startswith("in_") else True, each
+        named = rf"'\w+.*' in .*{'helper<' if way.startswith('in_') else ''}.* uses {feature}, "
+        if way == "in_table":  # which of its functions is called is not known
+            assert (
+                each.status != "failed",
+                bool(re.search(f"{named}and is in a table", each.unchecked[0])),
+            ) == (True, True)
+        elif is_faulty:
+            assert (each.status, bool(re.search(f"{named}which needs=", each.reason))) == ("failed", True), (
+                each
+            )
+        else:
+            assert each.status != "failed", each
         assert bool(each.unchecked) == each.name.endswith("in_table"), each
 
 
@@ -100,7 +107,17 @@ def test_the_reason_names_the_instruction_the_function_and_the_feature(verdict):
         "wide(1)", f"namespace mine {{ [[gnu::noinline]] void wide(int) {{ {ZMM}; }} }} using mine::wide;"
     )
     reason = "'vaddps zmm2,zmm1,zmm0' in mine::wide uses avx512f, which needs='' does not ensure"
-    assert (found.status, found.reason) == ("failed", reason)
+    assert (found.status, found.reason.partition(" (reached from kp_status kp::entry<")[0]) == (
+        "failed",
+        reason,
+    )
+
+
+@on_x86
+@pytest.mark.parametrize("operator", ["/", "/=", "!="])
+def test_an_operator_is_not_taken_for_the_runtimes(verdict, operator):
+    before = f"struct V {{}} v; [[gnu::noinline]] void operator{operator}(V&, V&) {{ {ZMM}; }}"
+    assert f"in operator{operator}(V&, V&) uses avx512f" in verdict(f"v {operator} v", before).reason
 
 
 @on_x86
@@ -136,6 +153,11 @@ def test_what_runs_on_every_cpu_must_be_baseline_code(verdict):
             '[[gnu::target_clones("avx2", "default")]] void clones() { asm(""); }',
             "clones.*chosen by the loader",
         ),
+        (
+            "",
+            f"volatile int flag; struct S {{ ~S() {{ if (flag) {ZMM}; }} }} s;",
+            "S::~S uses avx512f, and has its address taken",
+        ),
         ('asm volatile("rdtscp")', "", "RDTSCP, which is no feature that kernelpick detects"),
         ('asm volatile(".byte 0x06")', "", "an instruction in .* does not know"),
     ],
@@ -144,6 +166,27 @@ def test_the_report_says_what_was_not_checked(verdict, statement, before, gap):
     found = verdict(statement, before)
     assert found.status == "passed"
     assert re.search(f"Not checked in mine: .*{gap}", str(kp.verify(verdict.op)))
+    assert (main(["verify", verdict.op.name]), main(["verify", verdict.op.name, "--strict"])) == (0, 1)
+
+
+@pytest.mark.thorough
+@pytest.mark.parametrize(
+    ("code", "gap"),
+    [
+        (".inst 0x80810000", "'fmopa za0.s"),
+        ("cbz x0, 1f; .inst 0xd503477f; 1: .inst 0x04e0e3ff", "'cntd xzr"),  # SMSTART on one path
+        ("b 1f; .word 0x4e82a420; 1:", None),  # SMMLA as data
+    ],
+)
+def test_doubts_about_streaming_mode_and_data_in_code(code, gap, monkeypatch, tmp_path):
+    use("aarch64-linux-gnu-g++", monkeypatch)
+    (tmp_path / "k.cpp").write_text(f"""
+        #include <kernelpick/kernel.h>
+        static kp_status run(const kp_call&) {{ asm volatile("{code}"); return KP_DONE; }}
+        KP_KERNEL(.op = "any", .name = "mine", .needs = "sme", KP_RUN(run));
+    """)
+    (found,) = verify_file(tmp_path / "k.cpp")[0].kernels
+    assert (found.status, [gap in each for each in found.unchecked]) == ("passed", [True] * bool(gap))
 
 
 def test_the_header_and_the_system_libraries_leave_no_gap(verdict):

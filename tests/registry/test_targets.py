@@ -15,7 +15,7 @@ import kernelpick as kp
 import kernelpick.testing
 from kernelpick._cli import main
 from kernelpick.registry.plugins.targets import TARGETS
-from kernelpick.registry.verification.machine_code import verify_file
+from kernelpick.registry.verification.libraries import verify_file
 
 ROOT = Path(__file__).parents[2]
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="only ELF files are read")
@@ -126,6 +126,28 @@ def test_a_library_finds_its_targets_beside_it(tmp_path, define, capsys):
     ):
         assert main(["compile", *map(str, words)]) == 2
     assert source.read_text().startswith(WIDTH)
+
+
+@on_linux
+@pytest.mark.skipif(kp.cpu().arch != "x86_64", reason="the source is for x86-64")
+def test_a_targets_initialisers_must_keep_to_its_needs(tmp_path):
+    (tmp_path / "k.cpp").write_text(f"""{WIDTH}
+        #ifdef __AVX2__
+        static int x = [] {{ asm volatile("vaddps %zmm0, %zmm1, %zmm2"); return 1; }}();
+        #endif
+        KP_KERNEL_FOR_EACH_TARGET(.op = "any", .name = "w", .needs = "avx512f", KP_RUN(run));
+    """)
+    (report,) = verify_file(tmp_path / "k.cpp")
+    (failed,) = (each for each in report.kernels if each.status == "failed")
+    assert (failed.name, "on every CPU of the target avx2" in failed.reason) == ("w_avx2", True)
+
+
+def test_compile_refuses_a_bad_needs(tmp_path, capsys):
+    (tmp_path / "k.cpp").write_text(
+        f'{WIDTH}KP_KERNEL(.op = "any", .name = "w", .needs = "avx3", KP_RUN(run));'
+    )
+    assert main(["compile", str(tmp_path / "k.cpp"), str(tmp_path / "k.so")]) == 2
+    assert ("avx3" in capsys.readouterr().err, (tmp_path / "k.so").exists()) == (True, False)
 
 
 def test_pytest_gets_each_kernel_and_why_it_is_skipped(load):

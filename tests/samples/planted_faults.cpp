@@ -107,8 +107,9 @@ BOTH("avx512vl", "avx512bw", "avx512vl", HighYmm);
 BOTH("avx2", "avx2 or fma", "avx2 or neon", Avx2);
 #else
 // smmla v0.4s, v1.16b, v2.16b; sdot v0.4s, v1.16b, v2.16b; zero {zt0}; cntd xzr; add v0.4s, v1.4s, v2.4s
+// One is written as data, as some libraries do.
 #define SMMLA ".inst 0x4e82a420\n"
-#define SDOT ".inst 0x4e829420\n"
+#define SDOT ".word 0x4e829420\n"
 #define ZERO_ZT0 ".inst 0xc0480001\n"
 #define CNTD ".inst 0x04e0e3ff\n"
 #define NEON_ADD ".inst 0x4ea28420\n"

@@ -6,6 +6,8 @@ import shutil
 
 import pytest
 from emulation import host, toolchain
+from emulation.profiles import PROFILES
+from emulation.qemu import emulator
 
 _EMULATE_CACHE = str(host.cache())  # before the tests move the user's cache
 
@@ -32,3 +34,9 @@ def use(compiler, monkeypatch, flags=""):
         require(shutil.which(compiler), compiler)
         monkeypatch.setenv("CXX", compiler)
     monkeypatch.setenv("CXXFLAGS", flags)
+
+
+def qemu(monkeypatch):
+    """The emulator for x86-64 that tools/emulate fetches."""
+    monkeypatch.setenv("EMULATE_CACHE", _EMULATE_CACHE)
+    return str(emulator(PROFILES["Haswell"].qemu, "x86_64"))
