@@ -10,6 +10,7 @@
 #include "bindings/execute.h"
 #include "bindings/normalise.h"
 #include "bindings/report.h"
+#include "bindings/tensors.h"
 #include "runtime/float_mode.h"
 
 namespace kp::bindings {
@@ -60,13 +61,37 @@ py::object current(PyObject* variable) {
   return own(value);
 }
 
-// Apart from `call`, so that the key leaves the stack before a kernel runs.
-[[gnu::noinline]] PlanCache::Found plan_for(PyObject* self, State& state, Values& values, PyObject* forced) {
-  Key key;
+PlanCache::Found look_up(PyObject* self, State& state, Values& values, PyObject* forced, Key& key) {
   normalise(self, state.signature, values, key);
   if (!key.add(forced) || !key.add(current(local_options).ptr())) key.spoil();
   add_free_sizes(state.signature, values, key);
-  PlanCache::Found found = key.usable() ? state.plans.find(key) : PlanCache::Found{};
+  return key.usable() ? state.plans.find(key) : PlanCache::Found{};
+}
+
+// Puts borrowed arrays in the place of tensors, if the call then has a plan that keeps them in C++. Otherwise
+// it puts the tensors back, and finds nothing.
+[[gnu::noinline]] PlanCache::Found plan_on_tensors(PyObject* self, State& state, Values& values,
+                                                   PyObject* forced) {
+  const std::vector<Parameter>& parameters = state.signature.parameters();
+  Values tensors(values.size());
+  for (size_t slot = 0; slot < values.size(); ++slot) {
+    if (parameters[slot].role > Role::kArray || parameters[slot].fixed()) continue;
+    if (const py::object array = borrow_tensor(values[slot]))
+      tensors.set(slot, values[slot]), values.set(slot, array);
+  }
+  Key key;
+  PlanCache::Found found = look_up(self, state, values, forced, key);
+  if (found.plan && found.plan->runs_without_python()) return found;
+  for (size_t slot = 0; slot < values.size(); ++slot) {
+    if (tensors[slot]) values.set(slot, tensors[slot]);
+  }
+  return {};
+}
+
+// Apart from `call`, so that the key leaves the stack before a kernel runs.
+[[gnu::noinline]] PlanCache::Found plan_for(PyObject* self, State& state, Values& values, PyObject* forced) {
+  Key key;
+  PlanCache::Found found = look_up(self, state, values, forced, key);
   if (found.plan) return found;
 
   const runtime::UsualFloatMode mode;
@@ -86,9 +111,12 @@ PyObject* call(PyObject* self, PyObject* const* arguments, size_t flags, PyObjec
     State& state = state_of(self);
     Values values(state.signature.parameters().size());
     const Controls controls = state.signature.bind(arguments, PyVectorcall_NARGS(flags), keywords, values);
-    const PlanCache::Found found = plan_for(self, state, values, controls.kernel);
+    const py::object traces = current(open_traces);
+    PlanCache::Found found;
+    if (traces.is_none() && has_tensor(values)) found = plan_on_tensors(self, state, values, controls.kernel);
+    if (!found.plan) found = plan_for(self, state, values, controls.kernel);
     drop_zero_points_types(state.signature, values);
-    return execute(*found.plan, found.more_rows, values, controls.out, current(open_traces));
+    return execute(*found.plan, found.more_rows, values, controls.out, traces);
   });
 }
 
@@ -191,6 +219,11 @@ void bind_dispatcher(py::module_& module) {
   module.attr("local_options") = py::handle(local_options);
   module.attr("open_traces") = py::handle(open_traces);
   module.def("count_traces", [](int change) { traces_open += change; });
+  module.def("use_openmp", [](uintptr_t parallel, uintptr_t thread_number) {
+    openmp = {reinterpret_cast<decltype(openmp.parallel)>(parallel),
+              reinterpret_cast<decltype(openmp.thread_number)>(thread_number)};
+  });
+  bind_tensors(module);
   module.def("forget_plans", &PlanCache::forget_all);
 }
 

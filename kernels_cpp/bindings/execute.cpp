@@ -152,7 +152,9 @@ class Call {
     for (size_t index = 0; index < made_.size(); ++index)
       place_result(index, *candidate.kernel, frame, copies);
 
-    const runtime::Environment environment = runtime::on_own_pool(plan_.threads, plan_.spin, &report_);
+    const runtime::Environment environment = plan_.on_openmp
+                                                 ? runtime::on_openmp(openmp, plan_.threads, &report_)
+                                                 : runtime::on_own_pool(plan_.threads, plan_.spin, &report_);
     const bool is_long = plan_.elements + plan_.elements_per_row * more_rows_ >= kTinyCall;
     const exec::Outcome outcome =
         outside_python(is_long, [&] { return frame.attempt(candidate, environment); });

@@ -18,6 +18,12 @@ bool refuse_sub_interpreter() {
 }  // namespace
 
 PYBIND11_MODULE(unguarded_native, module) {
+#if defined(__clang__)
+  module.attr("COMPILER") =
+      "Clang " PYBIND11_TOSTRING(__clang_major__) "." PYBIND11_TOSTRING(__clang_minor__);
+#else
+  module.attr("COMPILER") = "GCC " __VERSION__;
+#endif
   kp::bindings::bind_probe(module);
   kp::bindings::bind_kernels(module);
   kp::bindings::bind_ops(module);

@@ -119,6 +119,7 @@ Plan::Plan(py::object given, const Signature& signature, const Values& values) :
   if (const py::object function = KP_FIELD(source, prepare); !function.is_none()) prepare = function.ptr();
   threads = KP_FIELD(source, threads).cast<int>();
   spin = KP_FIELD(source, spin).cast<bool>();
+  on_openmp = KP_FIELD(source, on_openmp).cast<bool>();
   returns_tuple = KP_FIELD(source, returns_tuple).cast<bool>();
 
   const py::object rows = KP_FIELD(source, rows), growths = KP_FIELD(rows, arguments);

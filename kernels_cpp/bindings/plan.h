@@ -1,6 +1,7 @@
 // Python's decision for one signature: the executor's plan, and what a call from Python needs beside it.
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
 #include <span>
@@ -31,6 +32,12 @@ struct Plan {
   // For a plan that holds for a range of rows: by how many the call with these free sizes differs.
   std::optional<Index> more_rows(std::span<const uint64_t> sizes) const;
 
+  // Whether a call's arrays stay out of Python's sight.
+  bool runs_without_python() const {
+    return !prepare && updated.empty() &&
+           std::ranges::count(python_kernels, nullptr) == std::ssize(python_kernels);
+  }
+
   py::object source;
   std::shared_ptr<const exec::Plan> native;
   std::vector<PyObject*> python_kernels;  // for each candidate, or null
@@ -40,7 +47,7 @@ struct Plan {
   bool returns_tuple;
   PyObject* prepare = nullptr;  // turns the values into those that the kernels get, as by unpacking weights
   int threads;
-  bool spin;
+  bool spin, on_openmp;
   double elements = 0, elements_per_row = 0;  // in all the arrays
 
   // The sizes that are left out of the family's key, and how much each grows with a row.

@@ -23,7 +23,7 @@ from kernelpick.registry.ops.definition import Definition, Values
 from kernelpick.registry.ops.outputs import check_out, check_updates, protect_updates
 from kernelpick.registry.ops.parameters import Parameter, signature_of
 from kernelpick.registry.ops.spec import Description
-from kernelpick.registry.options import Options, in_force
+from kernelpick.registry.options import ON_OPENMP, Options, in_force
 from kernelpick.registry.selection import sme
 from kernelpick.registry.selection.machine import machine_under, obtain_permission, threads_under
 from kernelpick.registry.selection.ranges import Range, counted
@@ -192,6 +192,7 @@ class Dispatcher(_native.Dispatcher):
             prepare,
             threads_under(options),
             options.mode != "efficient",
+            options.mode == ON_OPENMP,
             op,
             facts,
             self._parameters,

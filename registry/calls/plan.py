@@ -83,6 +83,7 @@ class Plan(NamedTuple):
     prepare: Callable[[Values], Values] | None
     threads: int
     spin: bool
+    on_openmp: bool
 
     # The call path leaves the rare events to the methods below, which need these.
     op: Definition

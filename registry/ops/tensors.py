@@ -1,17 +1,52 @@
 """PyTorch's tensors as NumPy arrays. Whoever passes one has imported torch, so we never do."""
 
 import sys
+from functools import cache
+from importlib import import_module
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
+
+from kernelpick import _native
+
+_DLPACK_CODES = {"i": 0, "u": 1, "f": 2, "V": 4}  # by NumPy's kind, which for bfloat16 is "V"
+_BORROWED = ("int8", "uint8", "int16", "int32", "int64", "float16", "float32", "float64")
 
 
 def is_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+@cache
+def _bfloat16() -> np.dtype[Any]:
+    dtype: np.dtype[Any] = np.dtype(import_module("ml_dtypes").bfloat16)
+    return dtype
+
+
+@cache
+def _let_cpp_borrow() -> None:
+    """From now on, a call whose plan is known reads plain tensors without Python: see bindings/tensors.h."""
+    torch = sys.modules["torch"]
+    if exchange := getattr(torch.Tensor, "__dlpack_c_exchange_api__", None):
+        dtypes = {
+            (_DLPACK_CODES[each.kind], each.itemsize): each
+            for each in (*map(np.dtype, _BORROWED), _bfloat16())
+        }
+        _native.borrow_tensors(torch.Tensor, torch.nn.Parameter, exchange, dtypes)
+
+
+def as_tensor(array: NDArray[Any]) -> Any:
+    """On the array's own memory."""
+    torch = sys.modules["torch"]
+    if array.dtype.kind != "V":
+        return torch.from_numpy(array)
+    return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
+
+
 def read_tensor(name: str, tensor: Any) -> NDArray[Any]:
     """The tensor's values, without its gradient. They are copied only if PyTorch has yet to compute them."""
+    _let_cpp_borrow()
     try:
         return _view(name, tensor)
     except TypeError:
@@ -48,11 +83,17 @@ def _is_lazy(tensor: Any) -> bool:
 
 
 def _view(name: str, tensor: Any) -> NDArray[Any]:
-    # Not DLPack, which is slower, and lets the tensor be resized under a running kernel.
+    # Not DLPack, which lets the tensor be resized while Python still holds the array.
+    torch = sys.modules["torch"]
     try:
         if tensor.requires_grad:
             tensor = tensor.detach()
-        array: NDArray[Any] = tensor.numpy()
+        is_bfloat16 = tensor.dtype is torch.bfloat16  # which numpy() does not know
+        if is_bfloat16 and _is_lazy(tensor):
+            raise TypeError("it is lazy")
+        array: NDArray[Any] = (
+            tensor.view(torch.int16).numpy().view(_bfloat16()) if is_bfloat16 else tensor.numpy()
+        )
         # For freed storage, and inside torch.func.functionalize, numpy() gives memory that holds anything.
         has_memory = tensor.data_ptr() > tensor.storage_offset() * array.itemsize or not array.size
     except (TypeError, ValueError, RuntimeError) as error:
@@ -71,9 +112,4 @@ def _obstacle(name: str, tensor: Any, error: Exception) -> str:
         return f"has the layout {tensor.layout}; expected a dense tensor, such as {name}.to_dense()"
     if tensor.is_quantized:
         return f"is a tensor of {tensor.dtype}; pass {name}.int_repr() or {name}.dequantize()"
-    if str(tensor.dtype) == "torch.bfloat16":
-        return (
-            "is a PyTorch bfloat16 tensor, which NumPy cannot view; "
-            f"pass {name}.view(torch.int16).numpy().view(ml_dtypes.bfloat16)"
-        )
     return f"is a tensor that NumPy cannot view: {error}"

@@ -16,7 +16,7 @@ class Tensor:
     """The part of PyTorch's class that a plain tensor's call uses."""
 
     def __init__(self, array, requires_grad=False):
-        self.array, self.requires_grad = array, requires_grad
+        self.array, self.requires_grad, self.dtype = array, requires_grad, array.dtype
 
     def detach(self):
         return Tensor(self.array)
@@ -35,7 +35,7 @@ class Tensor:
 @pytest.mark.parametrize("dtype", [F32, np.float16])
 def test_tensors_are_viewed_and_autograd_hears_of_a_write(monkeypatch, dtype):
     written = []
-    torch = SimpleNamespace(Tensor=Tensor, is_grad_enabled=lambda: True)
+    torch = SimpleNamespace(Tensor=Tensor, bfloat16=None, is_grad_enabled=lambda: True)
     torch.autograd = SimpleNamespace(graph=SimpleNamespace(increment_version=written.append))
     monkeypatch.setitem(sys.modules, "torch", torch)
     a, b, out = normal(3, 4, dtype=dtype), normal(4, 5, dtype=dtype), Tensor(np.zeros((3, 5), dtype))

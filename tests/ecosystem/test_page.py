@@ -9,12 +9,6 @@ PAGE = (Path(__file__).parents[2] / "docs/ecosystem.md").read_text(encoding="utf
 BLOCKS = re.findall("```python\n(.*?)```", PAGE, re.DOTALL)
 
 
-@pytest.mark.parametrize(
-    "block",
-    [pytest.param(block, marks=[pytest.mark.torch] * ("import torch" in block)) for block in BLOCKS],
-    ids=range(len(BLOCKS)),
-)
-def test_a_block(request, block):
-    if request.node.get_closest_marker("torch"):
-        request.getfixturevalue("torch")
+@pytest.mark.parametrize("block", BLOCKS, ids=range(len(BLOCKS)))
+def test_a_block(block):
     exec(block, {"__name__": "__main__"})

@@ -3,7 +3,6 @@
 import tracemalloc
 import warnings
 
-import ml_dtypes
 import numpy as np
 import pytest
 from ml_dtypes import bfloat16
@@ -14,7 +13,7 @@ import kernelpick as kp
 pytestmark = pytest.mark.torch
 
 A, B = normal(3, 4), normal(4, 5)
-FLOATS = [F32, np.float16]
+FLOATS = [F32, np.float16, bfloat16]
 
 
 @pytest.fixture
@@ -119,13 +118,45 @@ def test_a_python_kernel_may_return_a_tensor(tensor, register):
     assert_close(kp.matmul(A, B, kernel="mine"), product(A, B))
 
 
-def test_bfloat16_is_refused_with_a_conversion_that_works(torch, tensor):
-    a, b = tensor(A.astype(bfloat16)), B.astype(bfloat16)
-    with pytest.raises(TypeError, match="a is a PyTorch bfloat16 tensor") as error:
-        kp.matmul(a, b)
-    view = eval(str(error.value).split("pass ")[1], {"a": a, "torch": torch, "ml_dtypes": ml_dtypes})
-    assert view.ctypes.data == a.data_ptr()
-    assert_close(kp.matmul(view, b), product(A.astype(bfloat16), b), bfloat16)
+@pytest.mark.parametrize("dtype", FLOATS)
+def test_a_known_plan_reads_each_tensor_as_it_lies(torch, tensor, dtype):
+    """From the second call on, C++ reads the tensors itself."""
+    whole, b = tensor(normal(9, 41, dtype=dtype)), tensor(normal(8, 5, dtype=dtype))
+    views = [whole[:3, :8], whole[1:4, 1:9], whole[:8, :3].T, whole[:3, :16:2], whole[0, :8].expand(3, 8)]
+    views += [whole[:3, :8].clone(), torch._neg_view(whole[:3, :8].clone()), whole[:0, :8], whole[0, :8]]
+    views += [torch.nn.Parameter(whole[:3, :8].clone()), torch._efficientzerotensor(3, 8, dtype=b.dtype)]
+    memory = bytearray(1) + bytearray(values(whole[:3, :8], dtype).tobytes())
+    views += [torch.frombuffer(memory, dtype=b.dtype, offset=1).view(3, 8)]  # which is not aligned
+    for view in views * 3:
+        want = product(values(view.clone()).reshape(view.shape), values(b))
+        assert_close(kp.matmul(view, b), want, dtype)
+
+
+def test_a_known_plan_still_refuses_a_tensor_with_no_memory(torch):
+    for _ in range(2):
+        kp.matmul(torch.ones(4, 5)[1:], torch.ones(5, 2))
+    with pytest.raises(TypeError, match="no memory"):
+        kp.matmul(freed(torch.ones(4, 5)), torch.ones(5, 2))
+
+
+def test_a_python_kernel_may_keep_what_it_gets(torch, register):
+    kept = []
+    register(kp.matmul, lambda a, b: kept.append(a) or a @ b)
+    for value in range(3):
+        kp.matmul(torch.full((3, 4), float(value)), B)
+    assert [each.mean() for each in kept] == [0, 1, 2]
+
+
+@pytest.mark.filterwarnings("ignore")  # Dynamo's, that it cannot trace an op
+def test_an_op_on_bfloat16_works_under_torch_compile(torch):
+    x = torch.ones(3, 3, dtype=torch.bfloat16)
+
+    def square(x):
+        out = torch.empty_like(x)
+        kp.matmul(x + 1, x, out=out)
+        return out + 1
+
+    assert torch.compile(square, backend="eager")(x).eq(7).all()
 
 
 def test_autograd_is_never_misled_by_out(torch):

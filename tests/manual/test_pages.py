@@ -22,6 +22,7 @@ from kernelpick.registry.plugins.targets import TARGETS
 PYTHON_ELSEWHERE = {
     "add-a-kernel",  # below
     "ecosystem",  # ecosystem/test_page.py
+    "pytorch",  # ecosystem/test_convert_transformers.py
     "quantized",  # ops/test_onnx_weights.py
     "targets",  # below
     "tuning",  # tuning/test_tuning_winners.py
