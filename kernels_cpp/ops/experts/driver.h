@@ -11,8 +11,9 @@ struct Microkernels;
 void moe(const kp_call& call, const Microkernels& microkernels);
 void qmoe(const kp_call& call, const Microkernels& microkernels);
 
+// Static, or GCC 14 lets the linker merge the instances for different files' own kMicrokernels.
 template <void (*kDriver)(const kp_call&, const Microkernels&), const Microkernels& kMicrokernels>
-kp_status run(const kp_call& call) {
+static kp_status run(const kp_call& call) {
   kDriver(call, kMicrokernels);
   return KP_DONE;
 }

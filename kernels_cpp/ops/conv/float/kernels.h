@@ -12,8 +12,9 @@ enum class Method { kPointwise = -1, kDirect, kWinograd2 = 2, kWinograd4 = 4 };
 
 void convolve(const kp_call& call, const Microkernels& microkernels, Method method);
 
+// Static, or GCC 14 lets the linker merge the instances for different files' own kMicrokernels.
 template <const Microkernels& kMicrokernels, Method kMethod>
-kp_status run(const kp_call& call) {
+static kp_status run(const kp_call& call) {
   convolve(call, kMicrokernels, kMethod);
   return KP_DONE;
 }

@@ -10,9 +10,10 @@ namespace kp::conv::quantized {
 kp_status convolve(const kp_call& call, const Microkernels& microkernels, const IntegerTransforms* transforms,
                    const ByteDepthwise* depthwise);
 
+// Static, or GCC 14 lets the linker merge the instances for different files' own kMicrokernels.
 template <const Microkernels& kMicrokernels, const IntegerTransforms* kTransforms = nullptr,
           const ByteDepthwise* kByteDepthwise = nullptr>
-kp_status run(const kp_call& call) {
+static kp_status run(const kp_call& call) {
   return convolve(call, kMicrokernels, kTransforms, kByteDepthwise);
 }
 
