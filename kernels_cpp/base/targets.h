@@ -19,6 +19,13 @@
 #define KP_I8MM_FEATURES "arch=armv8.2-a+crypto+dotprod+i8mm"
 #endif
 
+// Unoptimised, GCC 14 builds a vector from scalars with an instruction of AVX512VL, unasked.
+#if !defined(__OPTIMIZE__) && !defined(__clang__) && __GNUC__ >= 14
+#define KP_AVX512_NEEDS "avx512f and avx512vl"
+#else
+#define KP_AVX512_NEEDS "avx512f"
+#endif
+
 // A target without a compiler string is its architecture's baseline, and has no target region.
 // KP_RUN_ON_SME comes from kernelpick/sme.h.
 // clang-format off
@@ -27,7 +34,7 @@
 #define KP_TARGET_simd128       (20, KP_RUN_ON_SIMD128, "simd128",                   "")
 #define KP_TARGET_avx2          (50, KP_RUN_ON_X86_64,  "avx2 and fma and f16c",     "avx2,fma,f16c")
 #define KP_TARGET_avx_vnni      (60, KP_RUN_ON_X86_64,  "avx_vnni and fma and f16c", "avxvnni,avx2,fma,f16c")
-#define KP_TARGET_avx512        (70, KP_RUN_ON_X86_64,  "avx512f",                   "avx512f,avx2,fma,f16c")
+#define KP_TARGET_avx512        (70, KP_RUN_ON_X86_64,  KP_AVX512_NEEDS,             "avx512f,avx2,fma,f16c")
 #define KP_TARGET_avx512bw      (55, KP_RUN_ON_X86_64,  "avx512bw and avx512vl",     "avx512vl,avx512bw,avx512f,avx2,fma,f16c")
 #define KP_TARGET_avx512_vnni   (70, KP_RUN_ON_X86_64,  "avx512_vnni",               "avx512vnni,avx512f,avx2,fma,f16c")
 #define KP_TARGET_avx512bw_vnni (70, KP_RUN_ON_X86_64,  "avx512_vnni and avx512bw and avx512vl", \
