@@ -32,6 +32,11 @@ def convert(
     checked = check_blocks(8 if bits is None else bits, block_size)
     form = (None, 0) if bits is None else checked
     layers = _layers_of(model, [skip] if isinstance(skip, str) else list(skip))
+    earlier = {
+        (each._weights.bits, each._weights.block_size) for each in model.modules() if isinstance(each, Linear)
+    }
+    if earlier and form not in earlier and not layers:
+        raise ValueError("the model is already converted, with other bits or block_size; load it again first")
     for layer, name in layers.items():
         if layer.weight.device.type != "cpu":
             raise ValueError(
@@ -70,12 +75,11 @@ def _layers_of(model: nn.Module, skip: list[str]) -> dict[nn.Linear, str]:
 
 def _is_plain(module: nn.Module) -> bool:
     """Whether it is a Linear that computes just what that class does, from an ordinary weight."""
-    if (
-        not isinstance(module, nn.Linear)
-        or type(module).forward is not nn.Linear.forward
-        or "forward" in vars(module)
-    ):
+    if not isinstance(module, nn.Linear) or "forward" in vars(module):
         return False
+    added = {name for each in type(module).__mro__ if each not in nn.Linear.__mro__ for name in vars(each)}
+    if any(not name.startswith("__") for name in added - {"reset_parameters", "extra_repr"}):
+        return False  # it would lose them with its class
     weight = module._parameters.get("weight")
     is_ordinary = type(weight) is nn.Parameter and weight.layout == torch.strided and weight.dtype in DTYPES
     return is_ordinary and module.weight.numel() > 0 and module._parameters.keys() == {"weight", "bias"}

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.autograd import forward_ad
 
 from kernelpick.torch._ops import NO_GRADIENT, product
-from kernelpick.torch._stand_in import StandIn
+from kernelpick.torch._stand_in import ReadOnly, StandIn
 from kernelpick.torch._weights import DTYPES, QUANTIZED_KEYS, Weights
 
 
@@ -31,17 +31,21 @@ class Linear(nn.Module):
 
     def _use(self, weights: Weights) -> None:
         self.out_features, self.in_features = weights.shape
-        stand_in = StandIn(weights.handle, weights.shape, weights.dtype)
+        stand_in = StandIn.of(weights)
         self.__dict__.update(_weights=weights, _handle=weights.handle, _dtype=weights.dtype, weight=stand_in)
 
     def forward(self, input: Tensor) -> Tensor:
-        bias = self._parameters["bias"]
+        bias, tied = self._parameters["bias"], self._weights.tied
         if input.dtype != self._dtype:
             if not torch.is_autocast_enabled("cpu"):
                 raise TypeError(f"the input is {input.dtype}, but the layer is {self._dtype}")
             input = input.to(self._dtype)
-        if torch.compiler.is_compiling() or _is_watched(input, bias):
-            return torch.ops.kernelpick.linear(input, self._handle, bias, self.out_features)
+        if forward_ad._current_level >= 0 and (
+            _has_tangent(input) or _has_tangent(bias) or _has_tangent(tied)
+        ):
+            raise RuntimeError(NO_GRADIENT)
+        if torch.compiler.is_compiling() or _is_watched(input, bias, tied):
+            return torch.ops.kernelpick.linear(input, self._handle, bias, tied, self.out_features)
         return product(input, self._weights, bias)
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -49,16 +53,18 @@ class Linear(nn.Module):
             super().__setattr__(name, value)
         elif not isinstance(value, Tensor) or value.ndim != 2 or value.dtype not in DTYPES:
             raise TypeError("weight must be a matrix of float32, bfloat16 or float16")
+        elif _has_tangent(value):
+            raise RuntimeError(NO_GRADIENT)
         else:  # as when transformers ties it to the embedding again
-            old = self._weights
-            self._use(
-                Weights.of(
-                    value.unpacked() if isinstance(value, StandIn) else value,
-                    old.bits,
-                    old.block_size,
-                    is_tied=isinstance(value, nn.Parameter),
-                )
-            )
+            self._use(self._weights_of(value))
+
+    def _weights_of(self, value: Tensor) -> Weights:
+        form = self._weights.bits, self._weights.block_size
+        packed = value.weights if isinstance(value, StandIn) else None
+        if packed and (packed.bits, packed.block_size, packed.dtype) == (*form, value.dtype):
+            return packed
+        floats = value.unpacked() if isinstance(value, ReadOnly) else value
+        return Weights.of(floats, *form, is_tied=isinstance(value, nn.Parameter))
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         """What `to`, `half` and their kin call."""
@@ -88,18 +94,20 @@ class Linear(nn.Module):
         unexpected_keys: list[str],
         error_msgs: list[str],
     ) -> None:
-        """`state_dict` is this module's own copy."""
-        own = {key: state_dict.pop(prefix + key) for key in QUANTIZED_KEYS if prefix + key in state_dict}
-        if "weight" not in own:
-            missing_keys.append(f"{prefix}weight")
-        else:
-            try:
-                self._weights.load(own)
-            except ValueError as error:
-                error_msgs.append(f"{prefix}weight: {error}")
-        super()._load_from_state_dict(
+        super()._load_from_state_dict(  # first, since its hooks may rename keys
             state_dict, prefix, local_metadata, strict, missing_keys, unexpected_keys, error_msgs
         )
+        own = {key: state_dict[prefix + key] for key in QUANTIZED_KEYS if prefix + key in state_dict}
+        unexpected_keys[:] = [key for key in unexpected_keys if key not in map(prefix.__add__, own)]
+        if "weight" not in own:
+            missing_keys.append(f"{prefix}weight")
+            self._weights.expect_tied_to_change()
+            return
+        try:
+            self._weights.load(own, adopts=local_metadata.get("assign_to_params_buffers", False))
+        except ValueError as error:
+            error_msgs.append(f"{prefix}weight: {error}")
+        self._use(self._weights)
 
     def __getstate__(self) -> dict[str, Any]:
         return {
@@ -120,16 +128,16 @@ class Linear(nn.Module):
         return "kernelpick.Linear"
 
 
-def _is_watched(x: Tensor, bias: Tensor | None) -> bool:
+def _has_tangent(x: Tensor | None) -> bool:
+    return x is not None and forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None
+
+
+def _is_watched(x: Tensor, bias: Tensor | None, tied: Tensor | None) -> bool:
     """Whether PyTorch must see the call. Its dispatcher would take longer than a small layer does."""
-    if forward_ad._current_level >= 0 and forward_ad.unpack_dual(x).tangent is not None:
-        raise RuntimeError(NO_GRADIENT)
-    wants_gradient = torch.is_grad_enabled() and (
-        x.requires_grad or (bias is not None and bias.requires_grad)
-    )
     return (
-        wants_gradient
+        (torch.is_grad_enabled() and any(each is not None and each.requires_grad for each in (x, bias, tied)))
         or type(x) is not Tensor
         or torch.jit.is_tracing()
         or torch._C._len_torch_dispatch_stack() > 0
+        or torch._C._are_functorch_transforms_active()
     )

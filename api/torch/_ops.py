@@ -11,7 +11,7 @@ from kernelpick.torch._weights import Weights
 
 NO_GRADIENT = (
     "a layer that kernelpick converted computes no gradient; train the model before you convert it, "
-    "or name the layer in convert's skip"
+    "name the layer in convert's skip, or freeze its bias and all before it"
 )
 
 _library = torch.library.Library("kernelpick", "DEF")
@@ -23,7 +23,8 @@ def product(x: Tensor, weights: Weights, bias: Tensor | None) -> Tensor:
     return as_tensor(call_on_torchs_threads(weights.packed, x.contiguous(), bias))
 
 
-def _linear(x: Tensor, handle: Tensor, bias: Tensor | None, out_features: int) -> Tensor:
+def _linear(x: Tensor, handle: Tensor, bias: Tensor | None, tied: Tensor | None, out_features: int) -> Tensor:
+    """`tied` is here so that autograd knows that the result depends on it."""
     return product(x, Weights.find(handle), bias)
 
 
@@ -49,9 +50,9 @@ def _backward(ctx: Any, of_result: Tensor) -> tuple[Tensor | None, ...]:
 
 for _schema, _function, _fake in [
     (
-        "linear(Tensor x, Tensor handle, Tensor? bias, int out_features) -> Tensor",
+        "linear(Tensor x, Tensor handle, Tensor? bias, Tensor? tied, int out_features) -> Tensor",
         _linear,
-        lambda x, handle, bias, out_features: x.new_empty((*x.shape[:-1], out_features)),
+        lambda x, handle, bias, tied, out_features: x.new_empty((*x.shape[:-1], out_features)),
     ),
     (
         "weight(Tensor handle, int[] shape, ScalarType dtype) -> Tensor",

@@ -31,8 +31,8 @@ class Weights:
     def __init__(self, shape: tuple[int, int], dtype: torch.dtype, bits: int | None, block_size: int) -> None:
         self.shape, self.dtype, self.bits, self.block_size = shape, dtype, bits, block_size
         self._packed: Prepacked
-        self._tied: Tensor | None = None  # the same weight, as another kind of layer still holds it
-        self._tied_version = 0
+        self.tied: Tensor | None = None  # the same weight, as another kind of layer still holds it
+        self._seen = 0  # its version when it was packed
         # Random, so that a graph from another process finds nothing, and not another layer.
         with torch.inference_mode(False):
             self.handle = torch.tensor(secrets.randbits(63), device="cpu")
@@ -54,8 +54,8 @@ class Weights:
 
     @property
     def packed(self) -> Prepacked:
-        if self._tied is not None and self._tied._version != self._tied_version:
-            self.assign(self._tied, is_tied=True)
+        if self.tied is not None and _version_of(self.tied) != self._seen:
+            self.assign(self.tied, is_tied=True)
         return self._packed
 
     def assign(self, weight: Tensor, *, is_tied: bool = False) -> None:
@@ -81,8 +81,10 @@ class Weights:
             self._follow(weight)
 
     def _follow(self, tied: Tensor) -> None:
-        if not tied.is_inference():  # which counts no changes
-            self._tied, self._tied_version = tied, tied._version
+        self.tied, self._seen = tied, _version_of(tied)
+
+    def expect_tied_to_change(self) -> None:
+        self._seen = -1
 
     def cast(self, dtype: torch.dtype) -> None:
         """Rounded weights serve every type as they are."""
@@ -116,10 +118,16 @@ class Weights:
             "format": form
         }
 
-    def load(self, state: Mapping[str, Tensor]) -> None:
-        """From what `state` gave, or from a float weight. Raises ValueError, and then changes nothing."""
+    def load(self, state: Mapping[str, Tensor], *, adopts: bool = False) -> None:
+        """From what `state` gave, or from a float weight. Raises ValueError, and then changes nothing.
+
+        With `adopts`, the model's parameters become the state's own tensors, so their type and tie hold.
+        """
         if "format" not in state:
-            self.assign(state["weight"])
+            weight = state["weight"]
+            if adopts and weight.dtype in DTYPES and tuple(weight.shape) == self.shape:
+                self.dtype = weight.dtype
+            self.assign(weight, is_tied=adopts and self.tied is not None)
             return
         version, *form = state["format"].flatten().tolist() or [None]
         if version != VERSION:
@@ -142,12 +150,19 @@ class Weights:
             )
         except TypeError as error:
             raise ValueError(error) from None
+        if adopts:
+            self.tied = None
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.shape, self.dtype, self.bits, self.block_size), (self.state(), self._tied)
+        return type(self), (self.shape, self.dtype, self.bits, self.block_size), (self.state(), self.tied)
 
     def __setstate__(self, saved: tuple[dict[str, Tensor], Tensor | None]) -> None:
         state, tied = saved
         self.load(state)
         if tied is not None:
             self._follow(tied)
+
+
+def _version_of(tensor: Tensor) -> int:
+    """One that was made in inference mode counts no changes."""
+    return 0 if tensor.is_inference() else tensor._version

@@ -38,6 +38,16 @@ def net(torch, convert):
     return lambda: nn.Sequential(nn.Linear(70, 48), nn.GELU(), nn.Linear(48, 19, bias=False))
 
 
+@pytest.fixture
+def tied(torch):
+    def build():
+        model = torch.nn.Sequential(torch.nn.Embedding(50, 64), torch.nn.Linear(64, 50, bias=False))
+        model[1].weight = model[0].weight
+        return model
+
+    return build
+
+
 def error(got, want):
     assert (got.shape, got.dtype) == (want.shape, want.dtype)
     return float((got.double() - want.double()).abs().max() / want.abs().max())
@@ -75,14 +85,58 @@ def test_a_layer_holds_one_copy_and_shares_it(torch, convert):
 
 
 @pytest.mark.parametrize("bits", [None, 8])
-def test_a_tied_weight_follows_its_embedding(torch, convert, bits):
-    model = torch.nn.Sequential(torch.nn.Embedding(50, 64), torch.nn.Linear(64, 50, bias=False))
-    model[1].weight, ids = model[0].weight, torch.arange(5)
+def test_a_tied_weight_follows_its_embedding(torch, convert, tied, bits):
+    model, ids = tied(), torch.arange(5)
     for each in (convert(model, bits=bits), copy.deepcopy(model)):
         each[0].weight.mul_(-3)
         assert error(each(ids), each[0](ids) @ each[0].weight.T) < ERRORS[bits]
     model[1].weight = model[0].weight = torch.nn.Parameter(torch.randn(50, 64))
     assert error(model(ids), model[0](ids) @ model[0].weight.T) < ERRORS[bits]
+
+
+@pytest.mark.parametrize("how", ["in inference mode", "by assignment"])
+def test_a_tie_outlasts_loading(torch, convert, tied, how):
+    with torch.inference_mode(how == "in inference mode"), torch.no_grad():
+        model, state, ids = convert(tied()), tied().state_dict(), torch.arange(5)
+        if how == "by assignment":
+            model.load_state_dict(state, assign=True)
+            model[0].weight.mul_(2)
+        else:
+            model.load_state_dict({"0.weight": state["0.weight"]}, strict=False)
+        assert error(model(ids), model[0](ids) @ state["0.weight"].T) < 1e-5
+
+
+def test_loading_runs_hooks_and_may_bring_its_type(torch, convert):
+    layer, stock = convert(torch.nn.Linear(8, 8)), torch.nn.Linear(8, 8).bfloat16()
+    layer.register_load_state_dict_pre_hook(lambda _, state, *more: state.update(weight=state.pop("old")))
+    layer.load_state_dict({"old": stock.weight, "bias": stock.bias}, assign=True)
+    x = torch.randn(3, 8).bfloat16()
+    assert error(layer(x), stock(x)) < 1e-2
+
+
+@pytest.mark.parametrize("bits", [None, 4])
+def test_a_weight_can_be_lent_and_put_back(torch, convert, bits):
+    layer, x = convert(torch.nn.Linear(64, 8, bias=False), bits=bits), torch.randn(3, 64)
+    want, file = layer(x), io.BytesIO()
+    assert not torch.func.functional_call(layer, {"weight": torch.zeros(8, 64)}, (x,)).any()
+    gc.collect()
+    assert torch.equal(layer(x), want)
+    torch.save(layer.weight, file)
+    for each in (copy.deepcopy(layer.weight), torch.load(io.BytesIO(file.getvalue())), layer.weight.T.T + 0):
+        assert (type(each), torch.equal(each, layer.weight + 0)) == (torch.Tensor, True)
+
+
+def test_a_second_call_takes_only_what_is_left(torch, convert, net):
+    model = convert(convert(net(), bits=4, skip=["2"]), bits=8)
+    assert ["bits=4" in repr(model[0]), "bits=8" in repr(convert(model, bits=8)[2])] == [True, True]
+    with pytest.raises(ValueError, match="already converted"):
+        convert(model)
+
+
+@pytest.mark.filterwarnings("ignore")  # PyTorch's, that it loops over the batch
+def test_vmap(torch, convert, net):
+    model, x = convert(net()), torch.randn(3, 70)
+    assert error(torch.vmap(model)(x), model(x)) < 1e-5
 
 
 def test_what_is_left_alone(torch, convert):
@@ -95,8 +149,13 @@ def test_what_is_left_alone(torch, convert):
     class Named(nn.Linear):
         pass
 
+    class Helpful(nn.Linear):
+        def norm(self):
+            return self.weight.norm()
+
     layers = {
         "own": Own(8, 8),
+        "helpful": Helpful(8, 8),
         "named": Named(8, 8),
         "wide": nn.Linear(8, 8).double(),
         "head": nn.Linear(8, 8),
@@ -136,11 +195,19 @@ def test_hooks_stay_and_the_weight_can_be_read_but_not_changed(torch, convert):
     for change in (
         lambda w: w.zero_(),
         lambda w: w.data.mul_(2),
+        lambda w: w[0].zero_(),
+        lambda w: w.data[:4].copy_(weight[4:]),
+        lambda w: w.T.view(40, 2, 4).mul_(0),
+        lambda w: w.chunk(2)[0].zero_(),
+        lambda w: torch._foreach_zero_([w]),
         lambda w: w.__setitem__(0, 1),
         lambda w: setattr(w, "data", weight),
     ):
         with pytest.raises(RuntimeError, match="cannot be changed in place"):
             change(layer.weight)
+    with pytest.raises(ValueError, match="read-only"):
+        layer.weight.detach().numpy().fill(0)
+    assert torch.equal(layer.weight.T[1:3].reshape(-1), weight.T[1:3].reshape(-1))
     rounded = convert(torch.nn.Linear(300, 8), bits=4)
     rounded.weight = (weight := torch.randn(8, 300))
     assert 0.01 < error(rounded.weight + 0, weight) < 0.1
@@ -201,6 +268,8 @@ def test_version_1_still_loads(torch, convert):
 @pytest.mark.parametrize(("backend", "bits"), [("aot_eager", None), ("inductor", 8)])
 def test_compile_takes_the_whole_graph(torch, convert, net, backend, bits):
     model = convert(net(), bits=bits)
+    peek = torch.compile(lambda: model[0].weight.T[1] + 1, fullgraph=True, backend=backend)
+    assert torch.equal(peek(), model[0].weight[:, 1] + 1)
     compiled = torch.compile(lambda x: model(x.to(model[0].weight.dtype)), fullgraph=True, backend=backend)
     for rows in (3, 5, 9):
         x = torch.randn(rows, 70)
@@ -224,6 +293,19 @@ def test_a_gradient_is_an_error_and_never_zero(torch, convert, net):
             torch.func.jvp(model, (x,), (x,))
         head(model.requires_grad_(False)(x)).sum().backward()
     assert torch.allclose(head.weight.grad[0], model(x).sum(0), atol=1e-5)
+
+
+def test_no_gradient_is_lost_on_a_side_path(torch, convert, tied):
+    model, x = convert(tied()), torch.randn(64)
+    with torch.enable_grad():
+        for attempt in (
+            lambda: (model[1](x).sum() + model[0].weight.sum()).backward(),
+            model[1].weight.requires_grad_,
+            lambda: torch.compile(torch.func.jacfwd(model[1]), backend="aot_eager")(x),
+            lambda: torch.compile(torch.func.jacfwd(model[1]), backend="eager", fullgraph=True)(x),
+        ):
+            with pytest.raises(RuntimeError, match="computes no gradient"):
+                attempt()
 
 
 def test_a_trace_holds_the_call_and_not_its_result(torch, convert, net):
