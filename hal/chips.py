@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import archspec.cpu
-from archspec.cpu.schema import CPUID_JSON, TARGETS_JSON
+from archspec.cpu.schema import TARGETS_JSON
 
 from kernelpick.hal.features import lookup, table_for
-from kernelpick.hal.identity import core_of, leaves_of
+from kernelpick.hal.identity import core_of
 from kernelpick.hal.model import Cpu, is_open
+from kernelpick.hal.other_features import cpuid_words
 
 Target = Any  # archspec's Microarchitecture
 
-_REGISTERS = ("eax", "ebx", "ecx", "edx")
 _RISCV_NAMES = {"sifive,u74-mc": "u74mc", "spacemit,x60": "x60", "Spacemit(R) X60": "x60"}
 
 # What a target's flags switch on beyond the features that archspec lists for it and its ancestors, by the
@@ -72,15 +72,8 @@ def _raw_words(cpu: Cpu) -> Callable[[str], bool] | None:
         for darwin, linux in TARGETS_JSON["conversions"]["darwin_flags"].items():
             words.update(linux.split() if words.issuperset(darwin.split()) else ())
         return words.__contains__
-    if leaves := leaves_of(cpu):  # a bit in a leaf that was not recorded is taken to be set
-        clear = {
-            bit["name"]
-            for leaf in (*CPUID_JSON["flags"], *CPUID_JSON["extension-flags"])
-            if (registers := leaves.get((leaf["input"]["eax"], leaf["input"]["ecx"])))
-            for bit in leaf["bits"]
-            if not registers[_REGISTERS.index(bit["register"])] >> bit["bit"] & 1
-        }
-        return lambda word: word not in clear
+    if bits := cpuid_words(cpu):  # a bit in a leaf that was not recorded is taken to be set
+        return lambda word: bits.get(word, True)
     return (lambda _: True) if "hwcap" in cpu._raw else None
 
 

@@ -10,6 +10,7 @@ from kernelpick import hal
 from kernelpick.hal.features import X86, lookup
 from kernelpick.hal.identity import family_and_model
 from kernelpick.hal.model import Cpu
+from kernelpick.hal.other_features import X86_WORDS, has_other
 
 _ASK = "import kernelpick; print(kernelpick.cpu().to_json())"
 _PATIENCE_SECONDS = 120
@@ -69,7 +70,8 @@ def _x86_model(cpu: Cpu, qemu: str) -> str:
     words = listing.partition("Recognized CPUID flags:")[2].split()
     named = {word: name for word in words if (name := lookup(word)) in X86}
     switches = [f"{word}={'on' if name in cpu.features else 'off'}" for word, name in named.items()]
-    companions = _WITH_SSE4_2 * cpu.has("sse4_2") + _WITH_AVX * cpu.has("avx")
+    others = [word for name, word in X86_WORDS.items() if word in words and has_other(cpu, name)]
+    companions = dict.fromkeys([*_WITH_SSE4_2 * cpu.has("sse4_2"), *_WITH_AVX * cpu.has("avx"), *others])
     # Libraries such as OpenBLAS also choose by these.
     identity = [f"vendor={cpu.vendor}"] * (
         len(cpu.vendor) == 12 and cpu.vendor.isascii() and cpu.vendor.isalnum()

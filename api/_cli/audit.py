@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import os
 import sys
 from typing import TYPE_CHECKING, Any
 
 from kernelpick import hal
-from kernelpick._cli.hardware import add_cpus_option, read_cpus
+from kernelpick._cli.hardware import add_cpus_option, read_cpus, split_dumps
 from kernelpick._cli.output import harmless, print_json, progress_bar
 
 if TYPE_CHECKING:
@@ -31,6 +32,13 @@ def _one_line(text: str) -> str:
     return harmless(text.replace("\n", "\\n"))
 
 
+def _is_dump(word: str) -> bool:
+    try:
+        return os.path.isfile(word) and bool(hal.load(word))
+    except (ValueError, OSError):
+        return False
+
+
 def _scan(file: str) -> Scan:
     from kernelpick.hal.auditing.process import scan
 
@@ -44,9 +52,7 @@ def _audit(args: argparse.Namespace) -> int:
 
     from kernelpick.hal.auditing.verdicts import NO_PROOF, judge
 
-    files, dumps = args.files, [file for group in args.cpu for file in group]
-    if not files:  # they came last, as in `audit --cpu DUMP FILE`
-        files, dumps = [file for group in args.cpu for file in group[1:]], [group[0] for group in args.cpu]
+    files, dumps = split_dumps(args.files, args.cpu, _is_dump)
     if not files:
         raise ValueError("name a FILE (see 'kernelpick audit --help')")
     cpus = read_cpus(dumps) if dumps else {"this machine": hal.cpu()}

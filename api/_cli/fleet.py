@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import argparse
+import os
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any
 
 from kernelpick import hal
-from kernelpick._cli.hardware import FILE_HELP, add_cpus_option, as_json, read_cpus
+from kernelpick._cli.hardware import FILE_HELP, add_cpus_option, as_json, read_cpus, split_dumps
 from kernelpick._cli.kernels import add_plugin_option, find_ops
 from kernelpick._cli.output import print_json, print_table
 from kernelpick.hal.display import suggested_flags, summary
-from kernelpick.hal.features import feature_or_level, table_for
+from kernelpick.hal.features import feature_or_level, lookup, table_for
 
 _CALLS_AN_OP = 4
 
@@ -38,9 +39,9 @@ def _answer(reason: str | None) -> dict[str, object]:
 
 
 def _has(args: argparse.Namespace) -> int:
-    words, files = args.features, [file for group in args.cpu for file in group]
-    if not words:  # they came last, as in `has --cpu FILE avx2`
-        words, files = [word for group in args.cpu for word in group[1:]], [group[0] for group in args.cpu]
+    words, files = split_dumps(
+        args.features, args.cpu, lambda word: os.path.isfile(word) and not lookup(word)
+    )
     if not words:
         raise ValueError("name a FEATURE (see 'kernelpick has --help')")
     names = [feature_or_level(word) for word in words]

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+from collections.abc import Callable
 
 from kernelpick import hal
 from kernelpick._cli.output import print_json, print_table
@@ -31,6 +32,14 @@ def add_cpus_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--cpu", action="append", nargs="+", default=[], metavar="FILE", help=f"{FILE_HELP}; or several"
     )
+
+
+def split_dumps(
+    words: list[str], groups: list[list[str]], is_dump: Callable[[str], bool]
+) -> tuple[list[str], list[str]]:
+    """The command's own words, and the dumps. If those words come last, --cpu has taken them too."""
+    dumps = [word for group in groups for word in group if words or word == group[0] or is_dump(word)]
+    return words or [word for group in groups for word in group if word not in dumps], dumps
 
 
 def add_cpu_option(parser: argparse.ArgumentParser) -> None:

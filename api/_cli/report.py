@@ -8,6 +8,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import reduce
 from typing import Any
 
 import kernelpick
@@ -17,6 +18,7 @@ from kernelpick.hal.display import summary
 
 Rows = Iterator[tuple[str, str]]
 
+_WIDTH = 72
 _PACKAGES = ("numpy", "ml_dtypes", "archspec", "onnxruntime", "torch", "capstone", "iced-x86", "pyelftools")
 _OTHER_VARIABLES = ("KERNELPICK_TUNING", "KERNELPICK_MINIMAL")  # than the options', which check their own
 
@@ -121,11 +123,23 @@ def _private_words() -> Callable[[str], str]:
     names = dict.fromkeys((socket.gethostname(), socket.gethostname().partition(".")[0]), "<host>")
     with suppress(KeyError, OSError):
         names[getpass.getuser()] = "<user>"
-    hidden = {word: mask for word, mask in (names | dict.fromkeys(homes, "~")).items() if word}
-    words = "|".join(map(re.escape, sorted(hidden, key=len, reverse=True)))
-    return lambda text: re.sub(
-        rf"(?<![A-Za-z0-9])({words})(?![A-Za-z0-9])", lambda found: hidden[found[0]], text
+    masks = [(re.escape(home), "~") for home in sorted(homes, key=len, reverse=True)]
+    by_length = sorted(filter(None, names), key=len, reverse=True)
+    masks += [(rf"(?<![a-z<]){re.escape(name)}(?![a-z])", names[name]) for name in by_length]
+    return lambda text: reduce(
+        lambda done, mask: re.sub(mask[0], mask[1], done, flags=re.IGNORECASE), masks, text
     )
+
+
+def _packed(snapshot: str) -> Iterator[str]:
+    """Short lines that break between values, so that no mail program breaks one inside a string."""
+    line = ""
+    for piece in map(str.strip, snapshot.splitlines()):
+        if line and len(line) + len(piece) >= _WIDTH:
+            yield line
+            line = ""
+        line = f"{line} {piece}".lstrip()
+    yield line
 
 
 def _report(args: argparse.Namespace) -> int:
@@ -134,7 +148,7 @@ def _report(args: argparse.Namespace) -> int:
     logger.disabled = True  # a warning would show paths, and the report says the same
     hide = _private_words()
     # The snapshot comes first, and plug-ins late: one of them may be what crashes.
-    print("Snapshot", " ".join(hal.cpu().to_json().split()), sep="\n", flush=True)
+    print("Snapshot", *_packed(hal.cpu().to_json()), sep="\n", flush=True)
     sections = {"Versions": _versions, "Build": _build, "Hardware": _hardware, "Options": _options}
     try:
         for title, rows in (sections | {"Plug-ins": _plugins, "Tuning": _tuning}).items():

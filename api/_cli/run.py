@@ -14,7 +14,22 @@ from kernelpick._cli.hardware import read_cpu
 from kernelpick._cli.output import harmless
 from kernelpick.hal.features import table_for
 
-_SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish", "env")
+# These only start another program.
+_STARTERS = {
+    "sh",
+    "bash",
+    "dash",
+    "zsh",
+    "ksh",
+    "fish",
+    "env",
+    "timeout",
+    "nice",
+    "nohup",
+    "taskset",
+    "stdbuf",
+}
+_STARTERS |= {"time", "xargs", "sudo", "setsid", "chrt", "numactl", "make", "uv", "tox", "nox"}
 _MOST_SCRIPTS = 4  # each the interpreter of the last, as in Linux
 
 
@@ -34,16 +49,18 @@ def _program(words: list[str]) -> list[str]:
     """QEMU searches no path and reads no "#!". What it runs by exec leaves the emulator."""
     for _ in range(_MOST_SCRIPTS + 1):
         if not (path := shutil.which(words[0])):
-            raise ValueError(f"{words[0]}: no such program")
-        if Path(path).name in _SHELLS:
+            raise ValueError(f"{words[0]}: no such program, or it is not executable")
+        if starters := {Path(path).name, Path(path).resolve().name} & _STARTERS:
             raise ValueError(
-                f"the command goes through {Path(path).name}, whose programs would run on the real CPU; "
+                f"the command goes through {min(starters)}, whose programs would run on the real CPU; "
                 f"name the program itself, as in: {sys.executable} -m pytest"
             )
         with open(path, "rb") as file:
             line = file.readline(256)
-        if not line.startswith(b"#!"):
+        if line.startswith(b"\x7fELF"):
             return [os.path.abspath(path), *words[1:]]
+        if not line.startswith(b"#!"):
+            raise ValueError(f"{words[0]} is neither an ELF program nor a script that starts with #!")
         interpreter = os.fsdecode(line[2:]).split() or ["sh"]
         is_searched = Path(interpreter[0]).name == "env" and interpreter[1:]
         words = [
@@ -78,4 +95,5 @@ def _run(args: argparse.Namespace) -> int:
     for name in ("sve_bits", "sme_bits"):
         if (wanted := getattr(cpu, name)) and (bits := getattr(given, name)) and bits != wanted:
             _say(f"QEMU gives {name} {bits}, and the machine has {wanted}")
+    _say(f"emulating {program[0]}; any program that it starts runs on the real CPU")
     os.execv(command[0], [*command, *program])

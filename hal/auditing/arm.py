@@ -75,7 +75,7 @@ def _plausible(binary: Binary, gap: Extent, addresses: list[int]) -> list[int]:
     """Between the known functions lie hand-written ones, and their tables, whose words may be no code."""
     nonsense = np.array([each for each in addresses if _at(binary, each).kind == Kind.UNKNOWN], np.int64)
     words = _words(binary, gap)
-    ends = gap.start + _WORD * np.flatnonzero(words == 0xD65F03C0)  # RET
+    ends = gap.start + _WORD * np.flatnonzero((words == 0xD65F03C0) | (words >> 26 == 0b000101))  # RET, B
     # A function may follow a table at once, so only what lies before a block's last such word is dropped.
     last_in_block = dict(zip(np.searchsorted(ends, nonsense).tolist(), nonsense.tolist(), strict=True))
     blocks = np.searchsorted(ends, addresses).tolist()

@@ -4,6 +4,7 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Callable
+from email.parser import BytesParser
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +14,7 @@ MAX_TOTAL_BYTES = 4 << 30  # of a wheel's binaries, unpacked
 MAX_SWELLING = 100  # that over the wheel's own size, once it passes _ALWAYS_ALLOWED
 MAX_MEMBERS = 200_000
 _ALWAYS_ALLOWED = 64 << 20
+_LONGEST_METADATA = 1 << 16
 
 _ELF = b"\x7fELF"
 _OTHER_FORMATS = {
@@ -31,24 +33,30 @@ class Member(NamedTuple):
     read: Callable[[], bytes]
 
 
+class Contents(NamedTuple):
+    members: list[Member]
+    platforms: list[str]  # that a wheel's tags name, such as manylinux_2_28_x86_64
+
+
 def _other_format(start: bytes) -> str | None:
     return next((name for name, signs in _OTHER_FORMATS.items() if start in signs), None)
 
 
-def members_of(path: Path) -> list[Member]:
+def contents_of(path: Path) -> Contents:
     """Raises ValueError, with a message that goes on from the file's name, or OSError."""
     if not stat.S_ISREG(path.stat().st_mode):  # opening a pipe could wait for ever
         raise ValueError("it is not a regular file")
     with path.open("rb") as file:
         start = file.read(4)
     if start == _ELF:
-        return [_within_limit(Member("", path.stat().st_size, path.read_bytes))]
+        return Contents([_within_limit(Member("", path.stat().st_size, path.read_bytes))], [])
     if start[:2] != b"PK":
         raise ValueError(
             f"it is {_other_format(start) or ('of another format' if start else 'empty')}; {_READS}"
         )
     try:
-        return _members_of_wheel(zipfile.ZipFile(path), path.stat().st_size)
+        wheel = zipfile.ZipFile(path)
+        return Contents(_members_of_wheel(wheel, path.stat().st_size), _platforms_of(wheel))
     except _DAMAGE as error:
         raise ValueError(f"the archive is damaged: {error}") from None
 
@@ -74,6 +82,8 @@ def _members_of_wheel(wheel: zipfile.ZipFile, size: int) -> list[Member]:
             )
         elif entry.filename.endswith(_MODULES) and (kind := _other_format(start)):
             foreign.append(f"{entry.filename} is {kind}")
+        elif entry.filename.endswith(".so") and (b"\0" in start or not start.isascii()):
+            raise ValueError(f"{entry.filename} is damaged: it does not start as an ELF file does")
     if foreign and not members:
         raise ValueError(f"{foreign[0]}; {_READS}")
     total = sum(each.size for each in members)
@@ -82,6 +92,13 @@ def _members_of_wheel(wheel: zipfile.ZipFile, size: int) -> list[Member]:
             f"its binaries swell to {total >> 20:,} MiB; the limit for its size is {limit >> 20:,} MiB"
         )
     return members
+
+
+def _platforms_of(wheel: zipfile.ZipFile) -> list[str]:
+    name = min((each for each in wheel.namelist() if each.endswith(".dist-info/WHEEL")), key=len)
+    with wheel.open(name) as file:
+        tags = BytesParser().parsebytes(file.read(_LONGEST_METADATA)).get_all("Tag", [])
+    return [str(tag).strip().rpartition("-")[2] for tag in tags]
 
 
 def _within_limit(member: Member) -> Member:

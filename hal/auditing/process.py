@@ -17,6 +17,8 @@ SECONDS, SECONDS_A_MIB = 60.0, 2.0  # of the binaries, unpacked
 class Scan(NamedTuple):
     path: str
     files: list[Findings]
+    platforms: list[str]  # a wheel's own word
+    passed_over: list[str]  # its ELF files of kinds that are not read, each with the reason
 
 
 def scan(path: str | os.PathLike[str], show: Callable[[float], None] = lambda _: None) -> Scan:
@@ -35,7 +37,7 @@ def scan(path: str | os.PathLike[str], show: Callable[[float], None] = lambda _:
         ) as worker,
     ):
         try:
-            return Scan(name, _listen(worker, show))
+            return _listen(worker, Scan(name, [], [], []), show)
         except ValueError as error:
             raise ValueError(f"{name}: {error}") from None
         except EOFError:
@@ -48,24 +50,27 @@ def scan(path: str | os.PathLike[str], show: Callable[[float], None] = lambda _:
             worker.kill()
 
 
-def _listen(worker: subprocess.Popen[bytes], show: Callable[[float], None]) -> list[Findings]:
-    files, timer = [], threading.Timer(SECONDS, worker.kill)
+def _listen(worker: subprocess.Popen[bytes], found: Scan, show: Callable[[float], None]) -> Scan:
+    timer = threading.Timer(SECONDS, worker.kill)
     timer.start()
     try:
         for line in worker.stdout or ():
             match json.loads(line) if line.endswith(b"\n") else None:
-                case {"size": size}:
+                case {"size": size, "platforms": platforms}:
+                    found.platforms.extend(platforms)
                     timer.cancel()
                     timer = threading.Timer(SECONDS + SECONDS_A_MIB * size / 2**20, worker.kill)
                     timer.start()
                 case {"done": share}:
                     show(share)
                 case {"findings": data}:
-                    files.append(Findings.from_json(data))
+                    found.files.append(Findings.from_json(data))
+                case {"passed_over": reasons}:
+                    found.passed_over.extend(reasons)
                 case {"error": message}:
                     raise ValueError(message)
                 case {"end": True}:
-                    return files
+                    return found
         if timer.finished.wait(0.1):
             raise ValueError(f"reading it takes more than {timer.interval:.0f} seconds")
         raise EOFError

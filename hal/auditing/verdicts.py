@@ -8,6 +8,7 @@ from kernelpick.hal.auditing.findings import Findings
 from kernelpick.hal.auditing.process import Scan
 from kernelpick.hal.features import table_for
 from kernelpick.hal.model import Cpu
+from kernelpick.hal.other_features import has_other
 
 Verdict = Literal["safe", "guarded", "unsafe"]
 _BY_SEVERITY: tuple[Verdict, ...] = ("safe", "guarded", "unsafe")
@@ -43,6 +44,7 @@ class Audit:
     verdict: Verdict
     features: frozenset[str]  # that it uses, and the CPU lacks
     files: tuple[File, ...]  # the worst first
+    passed_over: tuple[str, ...] = ()
 
     def details(self) -> Iterator[str]:
         doubtful = [each for each in self.files if each.verdict != "safe"]
@@ -54,11 +56,15 @@ class Audit:
                 yield f"    {each.feature}, in {share}: '{each.instruction}' in {each.function}{when}"
         if more := len(doubtful[_MOST_FILES:]):
             yield f"  and {more} more files that are not safe"
-        gaps = sorted({gap for file in self.files for gap in file.unchecked})
+        gaps = [*sorted({gap for file in self.files for gap in file.unchecked}), *self.passed_over]
         yield from [f"  Not checked: {'; '.join(gaps)}"] * bool(gaps)
 
     def summary(self) -> str:
-        return self.verdict + (f", lacks {' '.join(sorted(self.features))}" if self.features else "")
+        lacking = sorted({each.feature for file in self.files for each in file.evidence})
+        has_gaps = self.verdict == "safe" and (self.passed_over or any(each.unchecked for each in self.files))
+        return self.verdict + (
+            f", lacks {' '.join(lacking)}" if lacking else ", as far as checked" * bool(has_gaps)
+        )
 
     def __repr__(self) -> str:
         lines = [f"{self.path}: {self.summary()}", *self.details(), *[NO_PROOF] * (self.verdict == "guarded")]
@@ -68,16 +74,30 @@ class Audit:
 def judge(scan: Scan, cpu: Cpu) -> Audit:
     # Some wheels bring helpers for several architectures, and use only their own.
     own = [each for each in scan.files if each.arch == cpu.arch] or scan.files
+    others = [f"{each.name}: it is for {each.arch}" for each in scan.files if each.arch != own[0].arch]
     files = [_judge_file(each, each.name or scan.path, cpu) for each in own]
+    if scan.platforms and not any(each == "any" or each.endswith(cpu.arch) for each in scan.platforms):
+        files = [
+            File(scan.path, "unsafe", f"it is for {scan.platforms[0]}, and the machine is {cpu.arch}", 0)
+        ]
     files.sort(key=lambda each: (-_BY_SEVERITY.index(each.verdict), -len(each.evidence), each.name))
-    features = frozenset(each.feature for file in files for each in file.evidence)
-    return Audit(scan.path, files[0].verdict if files else "safe", features, tuple(files))
+    features = (
+        frozenset(each.feature for file in files for each in file.evidence) & table_for(cpu.arch).keys()
+    )
+    verdict = files[0].verdict if files else "safe"
+    return Audit(scan.path, verdict, frozenset(features), tuple(files), (*scan.passed_over, *others))
 
 
 def _judge_file(found: Findings, name: str, cpu: Cpu) -> File:
     if found.arch != cpu.arch:
         return File(name, "unsafe", f"it is for {found.arch}, and the machine is {cpu.arch}", found.functions)
     table = table_for(found.arch)
+    lacking = [feature for feature in table if feature in found.counts and feature not in cpu.features]
+    others = {name: has_other(cpu, name) for name in sorted(found.counts.keys() - table.keys())}
+    # Such a feature, as XSAVE is, often serves the very question to the CPU. So it counts only unguarded.
+    lacking += [
+        name for name, has in others.items() if has is False and (name in found.at_load or not found.asks)
+    ]
     evidence = tuple(
         Evidence(
             feature,
@@ -85,11 +105,12 @@ def _judge_file(found: Findings, name: str, cpu: Cpu) -> File:
             *found.at_load.get(feature, found.examples[feature]),
             feature in found.at_load,
         )
-        for feature in table
-        if feature in found.counts and feature not in cpu.features
+        for feature in lacking
     )
     unchecked = [
-        f"{each}, which kernelpick does not detect" for each in sorted(found.counts.keys() - table.keys())
+        f"{name}, which the machine {'may lack' if has is None else 'lacks'}"
+        for name, has in others.items()
+        if not has and name not in lacking
     ]
     unchecked += ["instructions that the disassembler does not know"] * bool(found.undecoded)
 

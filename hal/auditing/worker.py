@@ -9,7 +9,7 @@ from functools import partial
 from importlib import import_module
 from pathlib import Path
 
-from kernelpick.hal.auditing.files import Member, members_of
+from kernelpick.hal.auditing.files import Member, contents_of
 from kernelpick.hal.auditing.findings import Findings
 from kernelpick.hal.machine_code import needing_the_extra
 
@@ -28,9 +28,11 @@ def _show(before: float, own: float, share: float) -> None:
 def read(name: str, content: bytes, show: Callable[[float], None]) -> Findings:
     """`show` is told the share of the code that is done."""
     from kernelpick.hal.auditing.loading import uses_at_load
-    from kernelpick.hal.machine_code.elf import Binary
+    from kernelpick.hal.machine_code.elf import Binary, Unsupported
 
     binary = Binary(content)
+    if not any(binary.code):
+        raise Unsupported("it holds no code")
     found, reader = Findings(name, binary.arch), import_module(f"{__package__}.{_SWEEPS[binary.arch]}")
     total, done = sum(each.end - each.start for each in binary.code), 0
 
@@ -61,6 +63,7 @@ def _read_all(members: list[Member]) -> Iterator[Findings]:
         _say(done=(done := done + member.size) / total)
     if members and len(passed_over) == len(members):
         raise ValueError(passed_over[0])
+    _say(passed_over=passed_over)
 
 
 def main(path: str) -> None:
@@ -69,8 +72,8 @@ def main(path: str) -> None:
 
         resource.setrlimit(resource.RLIMIT_AS, (MAX_MEMORY, MAX_MEMORY))
     try:
-        members = members_of(Path(path))
-        _say(size=sum(each.size for each in members))
+        members, platforms = contents_of(Path(path))
+        _say(size=sum(each.size for each in members), platforms=platforms)
         with needing_the_extra():
             for found in _read_all(members):
                 _say(findings=asdict(found))

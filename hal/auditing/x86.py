@@ -27,8 +27,13 @@ def _plausible(binary: Binary, gap: Extent) -> Iterator[Instruction]:
     block: list[Instruction] = []
     is_sound = True
     for instruction in _decode(binary, gap):
-        if instruction.is_invalid or instruction.is_privileged:
+        halts = instruction.code == Code.HLT or instruction.flow_control == FlowControl.EXCEPTION
+        if instruction.is_invalid or (instruction.is_privileged and not halts):
             block, is_sound = [], False
+        elif halts:
+            yield from block if is_sound else ()
+            block, is_sound = [], True
+            continue
         block.append(instruction)
         if instruction.flow_control in _BLOCK_ENDS:
             yield from block if is_sound else block[1:] if len(block) > _LONGEST_LUCKY_RUN else ()

@@ -156,6 +156,8 @@ def _features(name: str, operands: str, groups: list[str], streaming: bool) -> l
         name in ("mrs", "msr") and any(each in operands for each in _SME_REGISTERS)
     ):
         return ["sme"]
+    if name == "mrs" and " RNDR" in operands:
+        return ["RNG"]
     required = [each.removeprefix("Has") for each in groups if each.startswith("Has")]
     features = [
         _OUTSIDE_AND_IN[each][streaming] if each in _OUTSIDE_AND_IN else _RENAMED.get(each) or _in_table(each)

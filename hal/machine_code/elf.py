@@ -88,9 +88,12 @@ class Binary:
         elf = self._elf
         if elf["e_machine"] not in _ARCHES or elf.elfclass != 64 or not elf.little_endian:
             raise Unsupported(f"it is for {elf.get_machine_arch()}, and not for x86-64 or AArch64")
+        if elf["e_type"] in ("ET_REL", "ET_CORE"):
+            raise Unsupported("it is not a linked library or program")
         if elf["e_type"] not in ("ET_DYN", "ET_EXEC"):
-            raise Unsupported("it is not linked")
+            raise ValueError("it is damaged: its type is unknown")
         self.arch = _ARCHES[elf["e_machine"]]
+        self._entry: int = elf["e_entry"]
         self._all_sections = list(elf.iter_sections())
         stored = {
             Extent(each["sh_addr"], each["sh_addr"] + each["sh_size"], each.name): each
@@ -197,12 +200,19 @@ class Binary:
             while place < len(known) and known[place].start < section.end:
                 start, end = max(known[place].start, done), min(known[place].end, section.end)
                 if start < end:
-                    yield from [(Extent(done, start), False)] * (done < start)
+                    yield from self._gaps(done, start)
                     yield Extent(start, end), True
                     done = end
                 place += 1
-            yield from [(Extent(done, section.end), False)] * (done < section.end)
+            yield from self._gaps(done, section.end)
             done = max(done, section.end)
+
+    def _gaps(self, start: int, end: int) -> Iterator[tuple[Extent, bool]]:
+        """Cut where a function without a size starts, or the program does."""
+        while start < end:
+            cut = self._functions.next_start(start, self._entry if start < self._entry < end else end)
+            yield Extent(start, cut), False
+            start = cut
 
     def section(self, name: str) -> Extent | None:
         return next((each for each in self._offsets if each.name == name), None)

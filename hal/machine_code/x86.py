@@ -11,7 +11,7 @@ from kernelpick.hal.machine_code.body import Body, Call, Pointer
 from kernelpick.hal.machine_code.elf import Binary, Extent
 
 _CPUID_NAMES = {number: name for name, number in vars(iced_x86.CpuidFeature).items() if name.isupper()}
-# Every x86-64 CPU runs these, if only as a no-op. XSAVE is how AVX is asked for.
+# Every x86-64 CPU runs these, if only as a no-op.
 _BASELINE = (
     "INTEL",
     "FPU",
@@ -28,7 +28,6 @@ _BASELINE = (
     "MULTIBYTENOP",
     "CET_IBT",
     "PREFETCHW",
-    "XSAVE",
 )
 
 _DIRECT = (FlowControl.CALL, FlowControl.UNCONDITIONAL_BRANCH, FlowControl.CONDITIONAL_BRANCH)

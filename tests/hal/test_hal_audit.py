@@ -48,7 +48,7 @@ def build(tmp_path):
 
 def audit_here(path, cpu):
     """Without the cost of a process."""
-    return judge(process.Scan(str(path), [worker.read("", path.read_bytes(), lambda _: None)]), cpu)
+    return judge(process.Scan(str(path), [worker.read("", path.read_bytes(), lambda _: None)], [], []), cpu)
 
 
 def wheel_of(path, members, **options):
@@ -95,6 +95,38 @@ def test_a_program(build, flags):
     assert audit_here(build(f"{GUARDED} int main() {{ run(); }}", *flags), OLD).verdict == "guarded"
 
 
+@pytest.mark.parametrize(
+    "code",
+    [
+        ".byte 6, 7, 0xC4, 0x62, 6, 6, 6, 0x48; .globl f; .type f, @function;"
+        "f: vpaddd %ymm0, %ymm1, %ymm2; ret",
+        "vpaddd %ymm0, %ymm1, %ymm2; syscall; hlt",
+    ],
+)
+def test_hand_written_code_beside_a_table(build, code):
+    assert audit_here(build(f'asm(".text; {code}");'), OLD).features == {"avx2"}
+
+
+def test_a_feature_outside_the_table_counts_if_the_dump_tells(build):
+    library = build('void f(void* p) { asm("clflushopt (%0)" :: "r"(p)); }')
+    cpus = [OLD, NEW, OLD._replace(raw={}), named("cpuid-broadwell")]
+    summaries = ["unsafe, lacks CLFLUSHOPT", "safe", "safe, as far as checked", "unsafe, lacks CLFLUSHOPT"]
+    assert [audit_here(library, cpu).summary() for cpu in cpus] == summaries
+
+
+def test_a_wheel_for_another_platform_is_unsafe_whatever_helpers_it_has(build, tmp_path):
+    whole = build("void f() {}").read_bytes()
+    members = {"a.so": whole[:18] + b"\x15\0" + whole[20:], "helper": whole}
+    for platform, summary in [
+        ("linux_ppc64le", "unsafe"),
+        ("manylinux_2_28_x86_64", "safe, as far as checked"),
+    ]:
+        found = hal.audit(
+            wheel_of(tmp_path / "a.whl", members | {"a-1.dist-info/WHEEL": f"Tag: py3-none-{platform}\n"})
+        )
+        assert (found.summary(), "a.so: it is for 64-bit PowerPC" in str(found)) == (summary, True)
+
+
 @pytest.mark.thorough
 @pytest.mark.parametrize("flags", [[], ["-s"]])
 def test_aarch64(build, flags):
@@ -112,6 +144,13 @@ def test_aarch64(build, flags):
     start, count, stop = ".inst 0xd503477f;", ".inst 0x04e0e3ff;", ".inst 0xd503467f;"
     assert audit(f'void f() {{ asm("{start}{count}{stop}"); }}', "m4") == ("safe", set())
     assert audit(f'void f() {{ asm("{count}{start}{stop}"); }}', "m4") == ("unsafe", {"sve"})
+    assert [
+        audit('void f() { asm(".inst 0xd65f0bff"); }', each)[0] for each in ("neoverse_n1", "ampere1")
+    ] == ["unsafe", "safe"]  # RETAA
+    assert audit('asm(".text; .inst 0x4e829420; b 1f; .word -1; 1: ret");', "cortex_a72") == (
+        "unsafe",
+        {"dotprod"},
+    )
     assert audit(atomic, "zen3")[0] == "unsafe"
 
 
@@ -176,7 +215,7 @@ def test_the_command_has_a_line_for_each_machine_and_names_stay_text(build, tmp_
         True,
         True,
     )
-    assert main(["audit", "--json", "--cpu", dumps[1], str(library), "missing.so"]) == 2
+    assert main(["audit", "--json", "--cpu", dumps[1], dumps[1], str(library), "missing.so"]) == 2
     (result,) = json.loads(capsys.readouterr().out)
     assert (result["machine"], result["verdict"], result["features"]) == (dumps[1], "safe", [])
 
@@ -190,6 +229,8 @@ def test_other_formats_and_damage_are_refused(build, tmp_path):
         (b"\xcf\xfa\xed\xfe", "a macOS file"),
         (whole[:4000], "damaged"),
         (whole[:18] + b"\x15\0" + whole[20:], "it is for 64-bit PowerPC"),
+        (wheel_of(tmp_path / "w.whl", {"a.so": bytes(64) + whole[64:]}).read_bytes(), "a.so is damaged"),
+        (whole[:16] + b"\x09\0" + whole[18:], "damaged: its type"),
         (wheel[:-30], "the archive is damaged"),
         (wheel[:400] + bytes(50) + wheel[450:], "the archive is damaged"),
         (wheel_of(tmp_path / "w.whl", {"a.pyd": b"MZ\x90\0"}).read_bytes(), "a.pyd is a Windows file"),
@@ -204,7 +245,7 @@ def test_other_formats_and_damage_are_refused(build, tmp_path):
     ]:
         (tmp_path / "file").write_bytes(content)
         with pytest.raises(ValueError, match=cause):
-            list(worker._read_all(files.members_of(tmp_path / "file")))
+            list(worker._read_all(files.contents_of(tmp_path / "file").members))
     with pytest.raises(ValueError, match=f"{tmp_path}: it is not a regular file"):
         hal.audit(tmp_path)
     with pytest.raises(FileNotFoundError):
@@ -224,7 +265,7 @@ def test_a_damaged_library_is_read_or_clearly_refused(build):
         region = [spoilt[4:64], spoilt[-2000:], spoilt][trial % 3]
         region[random.integers(0, len(region), 1 + len(region) // 300)] = random.integers(0, 256)
         try:
-            judge(process.Scan("", [worker.read("", spoilt.tobytes(), lambda _: None)]), OLD)
+            judge(process.Scan("", [worker.read("", spoilt.tobytes(), lambda _: None)], [], []), OLD)
         except ValueError:
             refused += 1
     assert 0 < refused < 300

@@ -7,6 +7,7 @@ import signal
 import socket
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import pytest
@@ -48,6 +49,7 @@ def test_has_names_each_machine_that_falls_short(run):
     machines = json.loads(text)["x86-64-v3"]["machines"]
     assert (status, [machines[each]["usable"] for each in fleet]) == (1, [False, True, False])
     assert run("has", "--cpu", fleet[0], "--cpu", fleet[1], "avx", "x86-64-v2")[0] == 0
+    assert run("has", "--cpu", fleet[1], fleet[0], "avx2")[0] == 1
     assert run("has", "--cpu", fleet[0])[0] == 2
 
 
@@ -103,16 +105,18 @@ def test_a_report_is_whole_private_and_a_dump(tmp_path):
         KERNELPICK_DISABLE="avx3",
         KERNELPICK_THRAEDS="2",
         OMP_NUM_THREADS="3",
-        CXXFLAGS=f"-I/scratch/{user}/include",
+        CXXFLAGS=f"-I/scratch/{user.title()}2/include -L{home}/lib",
     )
     assert (result.returncode, result.stderr, hal.parse(result.stdout)) == (0, "", kp.cpu())
+    folded = "\n".join(textwrap.fill(line, 80) for line in result.stdout.splitlines())
+    assert hal.parse(folded) == kp.cpu()
     for line in [
         f"kernelpick: {kp.__version__}",
         "mode: efficient, from KERNELPICK_MODE",
         "threads: 3, from OMP_NUM_THREADS",
         "Bad variable: KERNELPICK_DISABLE: unknown CPU feature 'avx3'",
         "Bad variable: KERNELPICK_THRAEDS",
-        "CXXFLAGS: -I/scratch/<user>/include",
+        "CXXFLAGS: -I/scratch/<user>2/include -L~/lib",
         "bad: did not load: OSError: ~/site/bad.py on <host>",
         "the tuning file ~/tuning.json cannot be used",
     ]:
@@ -133,6 +137,7 @@ def test_run_says_what_is_wrong(run, monkeypatch, tmp_path):
     for name, words, cause in [
         ("neoverse_v1", ["true"], "this machine's programs are for x86_64"),
         ("zen3", ["no-such-program"], "no such program"),
+        ("zen3", ["timeout", "9", "true"], "goes through timeout"),
         ("zen3", [script], "goes through bash"),
     ]:
         status, _, errors = run("run", "--cpu", dump(name), "--", *words)
@@ -162,7 +167,9 @@ def test_run_is_that_machine(monkeypatch, tmp_path):
         missing = result.stderr.partition("cannot give ")[2].partition(",")[0].split()
         assert (set(missing), "avx" in missing) == (wanted.features - given.features, False)
 
-    (tmp_path / "wide.c").write_text('int main() { asm("vpaddd %ymm0, %ymm1, %ymm2"); return 0; }')
+    (tmp_path / "wide.c").write_text(
+        'int main() { asm("vpaddd %ymm0, %ymm1, %ymm2; clwb (%rsp)"); return 0; }'
+    )
     subprocess.run(["cc", "wide.c", "-o", "wide"], cwd=tmp_path, check=True)
     statuses = [
         command("run", "--cpu", dump(name), "--", tmp_path / "wide", PATH=path).returncode
