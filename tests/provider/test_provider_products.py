@@ -202,6 +202,8 @@ def test_moe(attributes):
 @pytest.mark.parametrize(("bits", "blocks"), [(4, ()), (4, (2,))])
 @pytest.mark.parametrize("attributes", [SWIGLU, LIMITED], ids=str)
 def test_qmoe(bits, blocks, attributes):
+    if IS_OLDEST and not blocks and kp.hal.cpu().has("avx512f"):
+        pytest.skip("with AVX-512, stock disagrees with itself on AVX2 and with later versions")
     g = Builder()
     inputs = [g.input(g.normal(5, 64)), g.input(g.normal(5, 4))]
     for rows in 128, 64:
