@@ -10,7 +10,7 @@ from kernelpick.hal.auditing.findings import Example, Findings
 from kernelpick.hal.auditing.loading import Step
 from kernelpick.hal.features import ARM
 from kernelpick.hal.machine_code.arm import is_outline_atomic, read_function
-from kernelpick.hal.machine_code.arm_instruction import Instruction, Kind, decode
+from kernelpick.hal.machine_code.arm_instruction import BLOCK_ENDS, Instruction, Kind, decode
 from kernelpick.hal.machine_code.elf import Binary, Extent
 from kernelpick.hal.machine_code.names import name_of
 
@@ -37,7 +37,6 @@ _BASELINE = [
 _WHOLE_WORD = [(0xFC000000, 0xD4000000), (0x1E000000, 0x00000000), (0x1E000000, 0x04000000)]
 _REGISTER_BITS = 0x3FF
 
-_ENDS = (Kind.JUMP, Kind.INDIRECT_JUMP, Kind.RETURN)
 _AUXILIARY_VECTOR = ("getauxval", "__getauxval")
 _QUESTIONS = ("__aarch64_cpu_features", "elf_aux_info")
 
@@ -193,7 +192,7 @@ def steps(binary: Binary, function: Extent) -> dict[int, Step]:
         found[address] = Step(
             each.features[False],
             each.text,
-            successors=[address + _WORD] * (each.kind not in _ENDS) + branches,
+            successors=[address + _WORD] * (each.kind not in BLOCK_ENDS) + branches,
             callee=address + each.number if each.kind == Kind.CALL else None,
             # What follows a change of mode is not followed, as if the function left there.
             returns=each.kind in (Kind.RETURN, Kind.INDIRECT_JUMP, Kind.START_STREAMING),

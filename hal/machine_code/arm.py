@@ -3,13 +3,12 @@
 import struct
 from collections.abc import Iterator
 
-from kernelpick.hal.machine_code.arm_instruction import Instruction, Kind, decode
+from kernelpick.hal.machine_code.arm_instruction import BLOCK_ENDS, Instruction, Kind, decode
 from kernelpick.hal.machine_code.body import Body, Call, Pointer
 from kernelpick.hal.machine_code.elf import Binary, Extent
 
 _WORD, _PAGE = 4, 4096
 _ARGUMENTS, _CALLER_SAVED = range(8), range(19)
-_ENDS = (Kind.JUMP, Kind.INDIRECT_JUMP, Kind.RETURN)
 _DATA = Instruction("", Kind.RETURN)
 
 
@@ -28,7 +27,7 @@ class _Reader:
         code = binary.read(function.start, function.end)
         self.code = [decode(word) for (word,) in struct.iter_unpack("<I", code[: len(code) // _WORD * _WORD])]
         self.is_stub = binary.is_stub(function.start)
-        self.blocks = [place + 1 for place, each in enumerate(self.code[:-1]) if each.kind in _ENDS]
+        self.blocks = [place + 1 for place, each in enumerate(self.code[:-1]) if each.kind in BLOCK_ENDS]
         if self.is_stub and self.blocks:
             self.code, self.blocks = self.code[: self.blocks[0]], []
         self.reached = self.find_modes(streaming)
@@ -59,7 +58,7 @@ class _Reader:
 
     def successors(self, place: int) -> Iterator[int]:
         instruction = self.code[place]
-        if instruction.kind not in _ENDS and place + 1 < len(self.code):
+        if instruction.kind not in BLOCK_ENDS and place + 1 < len(self.code):
             yield place + 1
         if instruction.kind in (Kind.JUMP, Kind.BRANCH) and self.target(place) is None:
             yield place + instruction.number // _WORD

@@ -70,6 +70,9 @@ class Kind(Enum):
     STOP_STREAMING = auto()
 
 
+BLOCK_ENDS = (Kind.JUMP, Kind.INDIRECT_JUMP, Kind.RETURN)  # control never goes on to the next word
+
+
 class Instruction(NamedTuple):
     text: str
     kind: Kind
