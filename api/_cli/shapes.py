@@ -2,6 +2,7 @@
 
 import ast
 import re
+import reprlib
 import sys
 from math import prod
 from typing import Any, get_args
@@ -12,6 +13,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from kernelpick.registry.errors import suggest
 from kernelpick.registry.ops.arrays import Array
+from kernelpick.registry.ops.definition import Values
 from kernelpick.registry.ops.op import Op
 from kernelpick.registry.ops.parameters import Parameter, Role
 
@@ -87,3 +89,38 @@ def read_call(op: Op, words: list[str]) -> dict[str, Any]:
         is_array = name in parameters and _means_array(parameters[name], text)
         arguments[name] = read_array(text) if is_array else _read_literal(text)
     return arguments
+
+
+def _write_array(array: Array) -> str:
+    shape, order = array.shape, ""
+    if array.ndim > 1 and not array.flags.c_contiguous:
+        if array.swapaxes(-1, -2).flags.c_contiguous:
+            shape, order = (*shape[:-2], shape[-1], shape[-2]), ".T"
+        elif np.moveaxis(array, 1, -1).flags.c_contiguous:
+            order = ".CL"
+    dtype = "" if array.dtype == np.float32 else f":{array.dtype.name}"
+    strided = "" if order or array.flags.c_contiguous else "(strided)"
+    return "x".join(map(str, shape)) + order + dtype + strided
+
+
+def _write_value(value: Any) -> str:
+    if isinstance(value, np.ndarray | np.generic):
+        if isinstance(value, np.ndarray) and value.ndim:
+            return _write_array(value)
+        value = value.item()
+    if isinstance(value, float):
+        return repr(float(f"{value:.4g}"))
+    if isinstance(value, str) and value.isidentifier():
+        return value
+    return reprlib.repr(value).replace(", ", ",")
+
+
+def write_call(op: Op, values: Values) -> str:
+    """The arguments that are off their defaults, in the form that `read_call` reads."""
+    definition = op._definition
+    given = definition.non_default(values)
+    return " ".join(
+        f"{name}={_write_value(value)}"
+        for name, value in definition.named(values).items()
+        if name in given or name not in definition.defaults
+    )
