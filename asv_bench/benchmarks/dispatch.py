@@ -5,7 +5,7 @@ from functools import partial
 import kernelpick as kp
 
 from .harness import Timed
-from .workload import floats
+from .workload import floats, forget_plans
 
 
 class Overhead(Timed):
@@ -58,9 +58,7 @@ class GrowingSequence(Timed):
     def setup(self, plans: str) -> None:
         self.query, keys = floats(1, 64), floats(100, 64)
         self.steps = [keys[:length].T for length in range(1, 101)]
-        # Any change to the kernels empties the plan cache.
-        kp.matmul.register(name="passing")(lambda a, b: NotImplemented)
-        kp.matmul.unregister("passing")
+        forget_plans()
         if plans == "cached":
             self.time_100_steps(plans)
 

@@ -33,5 +33,5 @@ def for_each_op(base: type[OfOp], grid: Callable[[Workload], dict[str, list[str]
                 "param_names": list(parameters),
                 "params": list(parameters.values()),
             }
-            classes[workload.op] = type(workload.op, (base,), attributes)
+            classes[workload.name] = type(workload.name, (base,), attributes)
     return classes

@@ -17,7 +17,7 @@ def kernel_names(workload: Workload) -> list[str]:
     as the first parameter, and names only ever added at the end, a number means the same row in all.
     """
     listing = json.loads(LISTING.read_text(encoding="utf-8")) if LISTING.exists() else {}
-    entry = listing.get(f"kernels.{workload.op}.time_call")
+    entry = listing.get(f"kernels.{workload.name}.time_call")
     listed = [ast.literal_eval(name) for name in entry["params"][0]] if entry else []
     return list(dict.fromkeys([*listed, AUTO, *sorted(workload.kernels)]))
 

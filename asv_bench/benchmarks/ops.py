@@ -66,7 +66,7 @@ def _workload(op: str, make: Calls) -> Workload:
 def _workloads() -> Iterator[Workload]:
     for path in sorted(_FAMILIES.glob("*/samples.py")):
         for name, make in vars(import_module(f"sampled_ops.{path.parent.name}.samples")).items():
-            if name.endswith("_workloads") and not name.startswith("_"):  # or else the op is private
+            if name.endswith("_workloads"):
                 yield _workload(name.removesuffix("_workloads"), make)
 
 

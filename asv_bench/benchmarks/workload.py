@@ -2,7 +2,9 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
+from importlib import import_module
+from importlib.util import find_spec
 from typing import Any
 
 import numpy as np
@@ -20,6 +22,30 @@ class Skip(NotImplementedError):
     """asv records a row as skipped when its setup raises NotImplementedError."""
 
 
+def require(module: str) -> Any:
+    """Imports an optional package, or a part of ours that an older commit may lack. A broken one fails."""
+    if not find_spec(module):
+        raise Skip(f"{module} is not installed")
+    return import_module(module)
+
+
+def forget_plans() -> None:
+    """Any change to the kernels empties the plan cache."""
+    kp.matmul.register(name="passing")(lambda a, b: NotImplemented)
+    kp.matmul.unregister("passing")
+
+
+def _find_op(name: str) -> Any:
+    """None if this commit lacks it."""
+    if not name.startswith("_"):
+        return getattr(kp, name, None)
+    try:  # only the registry has the private ops
+        import_module("kernelpick._ops")
+        return import_module("kernelpick.registry.ops.op").OPS.get(name)
+    except ModuleNotFoundError:
+        return None
+
+
 def floats(*shape: int, dtype: DTypeLike = np.float32) -> NDArray[Any]:
     """The same values between -0.5 and 0.5 on every run."""
     values = np.random.default_rng(shape).random(shape, np.float32)
@@ -34,6 +60,15 @@ class Workload:
     calls: Mapping[str, Callable[[], Arguments]]
     constants: frozenset[str]  # the arguments to prepack, of those that a call has
 
+    @cached_property
+    def _op(self) -> Any:
+        return _find_op(self.op)
+
+    @property
+    def name(self) -> str:
+        """Of its benchmarks. asv passes over a name that starts with an underscore."""
+        return self.op.removeprefix("_")
+
     @property
     def forms(self) -> list[str]:
         return ["plain", "prepacked"] if self.constants else ["plain"]
@@ -41,20 +76,20 @@ class Workload:
     @property
     def kernels(self) -> dict[str, Any]:
         """The declarations in this commit, by name, whether or not they can run here."""
-        return {each.name: each for each in getattr(kp, self.op).kernels} if hasattr(kp, self.op) else {}
+        return {each.name: each for each in self._op.kernels} if self._op else {}
 
     def arguments(self, call: str) -> Arguments:
-        if not hasattr(kp, self.op):
+        if not self._op:
             raise Skip(f"this commit has no {self.op}")
         return self.calls[call]()
 
     def prepack(self, arguments: Arguments, kernel: str | None = None) -> Any:
         constants = {name: value for name, value in arguments.items() if name in self.constants}
-        return getattr(kp, self.op).prepack(kernel=kernel, **constants)
+        return self._op.prepack(kernel=kernel, **constants)
 
     def bind(self, arguments: Arguments, form: str, kernel: str | None = None) -> Call:
         if form == "plain":
-            return partial(getattr(kp, self.op), **arguments, kernel=kernel)
+            return partial(self._op, **arguments, kernel=kernel)
         rest = {name: value for name, value in arguments.items() if name not in self.constants}
         return partial(self.prepack(arguments, kernel), **rest, kernel=kernel)
 

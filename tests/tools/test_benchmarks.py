@@ -4,6 +4,7 @@ import dataclasses
 import json
 import logging
 import os
+import sys
 from itertools import islice
 from pathlib import Path
 from unittest import mock
@@ -16,9 +17,10 @@ from support import KERNELS, kernel_of, run_python
 from threadpoolctl import ThreadpoolController, threadpool_info
 
 import kernelpick as kp
+from kernelpick.registry.ops.op import OPS
 
 with mock.patch.dict(os.environ):  # the suite sets variables as it loads
-    from benchmarks import dispatch, kernels, numpy_ratio, ops
+    from benchmarks import bit_widths, dispatch, kernels, numpy_ratio, ops, provider, pytorch
     from benchmarks.by_numpy import BY_NUMPY
     from benchmarks.workload import Skip
 
@@ -35,9 +37,71 @@ def assert_agrees_with_numpy(workload, call):
         np.testing.assert_allclose(workload.bind(arguments, form)(), want, atol=0.03 * np.abs(want).max())
 
 
-def test_every_public_op_has_a_benchmark():
-    public = [name for name in kp.__all__ if isinstance(getattr(kp, name), type(kp.matmul))]
-    assert sorted(each.op for each in ops.WORKLOADS) == sorted(public)
+def test_asv_finds_a_benchmark_of_every_built_in_op():
+    code = f"""
+        import sys
+        sys.path.append({str(ROOT / "asv_bench")!r})
+        from asv_runner.discovery import disc_benchmarks
+        print(*[each.name for each in disc_benchmarks({str(ROOT / "asv_bench/benchmarks")!r})])
+    """
+    result = run_python(code)
+    found = [name for name in result.stdout.split() if name.startswith("kernels.")]
+    built_in = [name for name, op in OPS.items() if op._definition.built_in]
+    assert {"attention", "_pool2d"} < set(built_in)
+    assert sorted(found) == sorted(f"kernels.{name.lstrip('_')}.time_call" for name in built_in), (
+        result.stderr
+    )
+
+
+@pytest.mark.parametrize("workload", ops.WORKLOADS, ids=lambda each: each.op)
+def test_an_ops_row_runs_that_op(workload):
+    call = workload.on_kernel("auto", next(iter(workload.calls)), workload.forms[-1])
+    with kp.trace() as calls:
+        call()
+    assert calls[-1].op == workload.op
+
+
+@pytest.mark.parametrize("bits", [2, 4, 5, 6, 8])
+def test_each_width_of_weights_is_timed(bits):
+    benchmark, (widths, (call, *_)) = bit_widths.BitWidths(), bit_widths.BitWidths.params
+    benchmark.setup(bits, call)
+    with kp.trace() as calls:
+        benchmark.time_call(bits, call)
+    assert (bits in widths, calls[-1].facts["bits"], calls[-1].facts["prepacked"]) == (True, bits, True)
+
+
+def test_a_width_that_the_commit_lacks_is_skipped():
+    with pytest.raises(Skip, match="3 bits"):
+        bit_widths.BitWidths().setup(3, next(iter(bit_widths.NBITS.calls)))
+
+
+@pytest.mark.parametrize("name", ["stock", "kernelpick"])
+def test_only_the_providers_rows_run_our_kernels(name, register):
+    pytest.importorskip("onnxruntime")
+    rows = []
+    register(kp.matmul, lambda a, b: rows.append(len(a)) or a @ b)
+    with kp.options(exclude=[f"matmul.{kernel}" for kernel in KERNELS]):
+        run, changing = provider.Run(), provider.ChangingRows()
+        run.setup(name)
+        changing.setup(name, "new")
+        rows.clear()
+        run.time_1000_runs(name)
+        changing.time_100_runs(name, "new")
+    assert rows == ([1] * 1000 + list(range(1, 101)) if name == "kernelpick" else [])
+
+
+@pytest.mark.parametrize(
+    ("benchmark", "row", "missing"),
+    [
+        (provider.Run, "stock", "onnxruntime"),
+        (provider.Session, "kernelpick", "kernelpick.onnxruntime"),
+        (pytorch.Linear, "converted", "torch"),
+    ],
+)
+def test_a_missing_package_is_skipped(monkeypatch, benchmark, row, missing):
+    monkeypatch.setitem(sys.modules, missing, None)
+    with pytest.raises(Skip, match=f"{missing} is not installed"):
+        benchmark().setup(row)
 
 
 @pytest.mark.parametrize(
@@ -51,9 +115,7 @@ def test_numpy_is_given_the_same_work(workload):
 
 @pytest.mark.parametrize("workload", ops.WORKLOADS, ids=lambda each: each.op)
 def test_the_calls_are_the_first_that_tune_times(workload):
-    tuned = list(
-        islice(getattr(kp, workload.op)._definition.workloads(np.random.default_rng(0)), ops.TRACKED)
-    )
+    tuned = list(islice(OPS[workload.op]._definition.workloads(np.random.default_rng(0)), ops.TRACKED))
     np.testing.assert_equal([workload.arguments(call) for call in workload.calls], tuned)
 
 
@@ -104,10 +166,11 @@ def test_an_unpacked_copy_is_skipped(monkeypatch):
         MATMUL.on_kernel("portable", SMALL, "prepacked")
 
 
-def test_a_commit_without_the_op_is_skipped():
-    future = dataclasses.replace(MATMUL, op="not_yet")
+@pytest.mark.parametrize("op", ["not_yet", "_not_yet"])
+def test_a_commit_without_the_op_is_skipped(op):
+    future = dataclasses.replace(MATMUL, op=op)
     assert kernels.kernel_names(future) == ["auto"]
-    with pytest.raises(Skip, match="no not_yet"):
+    with pytest.raises(Skip, match=f"no {op}"):
         future.on_kernel("auto", SMALL, "plain")
 
 
