@@ -39,6 +39,8 @@
 #define KP_TARGET_avx512_vnni   (70, KP_RUN_ON_X86_64,  "avx512_vnni",               "avx512vnni,avx512f,avx2,fma,f16c")
 #define KP_TARGET_avx512bw_vnni (70, KP_RUN_ON_X86_64,  "avx512_vnni and avx512bw and avx512vl", \
                                                                                      "avx512vnni,avx512vl,avx512bw,avx512f,avx2,fma,f16c")
+#define KP_TARGET_avx512_bf16   (70, KP_RUN_ON_X86_64,  "avx512_bf16 and avx512bw and avx512vl", \
+                                                                                     "avx512bf16,avx512vl,avx512bw,avx512f,avx2,fma,f16c")
 #define KP_TARGET_neon          (30, KP_RUN_ON_AARCH64, "neon",                      "")
 #define KP_TARGET_dotprod       (40, KP_RUN_ON_AARCH64, "dotprod",                   KP_DOTPROD_FEATURES)
 #define KP_TARGET_i8mm          (50, KP_RUN_ON_AARCH64, "i8mm and dotprod",          KP_I8MM_FEATURES)

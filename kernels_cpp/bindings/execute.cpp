@@ -230,6 +230,11 @@ class Call {
 }  // namespace
 
 py::object execute(const Plan& plan, Index more_rows, Values& values, PyObject* out, py::handle traces) {
+  if (plan.bare && out == Py_None && traces.is_none()) {
+    const runtime::UsualFloatMode mode;
+    PyObject* const operands[] = {values[0], values[1]};
+    return own(or_sleep_at_exit(PyObject_Vectorcall, plan.bare, +operands, size_t{2}, nullptr));
+  }
   return Call(plan, more_rows, values).run(out, traces);
 }
 

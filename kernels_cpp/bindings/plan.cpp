@@ -170,6 +170,11 @@ Plan::Plan(py::object given, const Signature& signature, const Values& values) :
         elements_per_row += count / operand.value.shape[operand.growing_axis] * operand.growth;
     }
   }
+  // For a result of no dimensions, NumPy's functions return a scalar.
+  if (const py::list candidates = KP_FIELD(source, candidates); !candidates.empty() && python_kernels[0]) {
+    const py::object function = KP_FIELD(candidates[0], bare);
+    if (!function.is_none() && !prepare && plan->results[0].value.ndim) bare = function.ptr();
+  }
   native = plan;
 }
 

@@ -41,6 +41,7 @@ struct Plan {
   py::object source;
   std::shared_ptr<const exec::Plan> native;
   std::vector<PyObject*> python_kernels;  // for each candidate, or null
+  PyObject* bare = nullptr;               // the first candidate's, if this call may use it: see PythonKernel
   std::vector<Open> open;
   std::vector<size_t> updated;  // slots
   std::vector<Result> results;

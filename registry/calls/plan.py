@@ -60,11 +60,13 @@ class Candidate(NamedTuple):
     target: Any
     choices: list[Choice]
     blocks_signals: bool
+    bare: Callable[..., Any] | None = None  # goes in place of a Python target: see PythonKernel
 
     @classmethod
     def of(cls, kernel: Kernel, selection: Selection) -> "Candidate":
         if not kernel._uses:
-            return cls(kernel, kernel._target, [], sme.needs_guard(kernel))
+            bare = None if selection.request.non_default else getattr(kernel._target, "bare", None)
+            return cls(kernel, kernel._target, [], sme.needs_guard(kernel), bare)
         used = selection.used[kernel].values()
         reached = [each for inner in used for each in _within_reach(inner)]
         return cls(kernel, kernel._target, [*map(Choice.of, used)], sme.needs_guard(kernel, *reached))

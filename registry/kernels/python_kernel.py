@@ -21,6 +21,10 @@ _Formal = inspect.Parameter
 class PythonKernel:
     """Gives a function the arguments that it names, and checks what it returns."""
 
+    # For a built-in kernel: a function that computes the calls without optional arguments. The call path gives it
+    # the first two arguments, and trusts it to return a new array, since the checks would take longer than it does.
+    bare: Callable[[Array, Array], Array] | None = None
+
     def __init__(
         self, op: Definition, name: str, function: Callable[..., Any], strided: bool, in_place: str | None
     ) -> None:

@@ -134,12 +134,13 @@ class Op(Dispatcher):
         in_place: str | None,
         replace: bool,
         built_in: bool,
-    ) -> None:
+    ) -> PythonKernel:
         target = PythonKernel(self._definition, fields["name"], function, strided, in_place)
         kernel = Kernel(
             **fields, layout=None, built=True, _takes=target.takes, _target=target, _built_in=built_in
         )
         exchange_kernels([self], lambda old: _gives_way(old, kernel.name, replace), [kernel])
+        return target
 
     def _route(self, machine: Machine, request: Request) -> Route:
         return Route(select(self.kernels, machine, request))

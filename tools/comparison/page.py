@@ -10,7 +10,7 @@ from comparison.race import Result
 from comparison.scores import Score, name_of
 
 
-def _table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+def table(headers: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     lines = [headers, ["---", *["--:"] * (len(headers) - 1)], *rows]
     return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
 
@@ -25,7 +25,7 @@ def summary(scores: Sequence[Score]) -> str:
     rows = [
         [each.title, f"{each.goal}, {each.floor}", *[_verdict(each, n) for n in counts]] for each in scores
     ]
-    return _table(["Geometric mean, lowest", "Goal", *map(name_of, counts)], rows)
+    return table(["Geometric mean, lowest", "Goal", *map(name_of, counts)], rows)
 
 
 def in_words(result: Result) -> list[str]:
@@ -40,7 +40,7 @@ def _section(score: Score) -> str:
         for label, result in score.results[first].items()
     ]
     headers = ["", *map(name_of, counts), f"Ours on {first}", "Gop/s", "Fastest peer"]
-    return f"## {score.title}\n\n{_table(headers, rows)}"
+    return f"## {score.title}\n\n{table(headers, rows)}"
 
 
 def page(scores: Sequence[Score], cpu: str, runs: int) -> str:

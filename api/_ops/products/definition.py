@@ -164,7 +164,8 @@ def outline(facts: Named, bias: Array | None = None, activation: str | None = No
 def _add_numpy_kernel(op: Op, by_numpy: Callable[..., Array]) -> None:
     other_types = f"b_dtype not in {KERNEL_FLOATS} or a_dtype not in ('float32', b_dtype)"
     fields = check_fields(op._definition, "numpy", needs="", when=other_types, prefer="", priority=0)
-    op._add_python(fields, by_numpy, strided=True, in_place=None, replace=False, built_in=True)
+    kernel = op._add_python(fields, by_numpy, strided=True, in_place=None, replace=False, built_in=True)
+    kernel.bare = np.matmul
 
 
 matmul = define_op(

@@ -7,9 +7,6 @@ namespace {
 
 constexpr Index kWidestTask = 4096;
 
-// Rounding errors can all have one sign, and a float32 sum of more terms than this then errs by over 2e-5.
-constexpr Index kMaxKc = 1024;
-
 // The streaming path's accumulators, in floats. Letting them spill from L1 into L2 costs less than reading
 // `b` in shorter runs.
 constexpr Index kStreamedSums = 16384;
@@ -77,6 +74,15 @@ Blocking for_copies(const Product& product, const Microkernels& microkernels) {
           .copies_b = true};
 }
 
+// For micro-kernels that multiply pairs of bfloat16, whose blocks take the room of float32 ones half as deep.
+Blocking for_pairs(Product product, const Microkernels& microkernels) {
+  const Index k = std::exchange(product.k, std::min(divide_up(product.k, 2), kMaxKc / 2));
+  if (product.packed) product.b.column_stride = 0;
+  Blocking blocking = for_copies(product, microkernels);
+  blocking.kc = even_part(k, std::max<Index>(std::max(2 * blocking.kc, std::min(k / 256, kMaxKc)), 1), 32);
+  return blocking;
+}
+
 Blocking for_small(const Product& product, const Microkernels& microkernels) {
   return {.multiply = microkernels.tiles,
           .kc = even_part(product.k, large_kc(product, microkernels), 16),
@@ -123,6 +129,7 @@ Blocking for_dots(const Product& product, const Microkernels& microkernels) {
 }
 
 Blocking for_path(const Product& product, const Microkernels& microkernels, Path path) {
+  if (microkernels.pair_a) return for_pairs(product, microkernels);
   // gemm's trans_b on a transposed view gives a row-major `b`. Transposing that for dot products pays only if
   // it is narrow.
   const bool by_rows = product.packed || product.b.row_stride != 1;
@@ -137,9 +144,10 @@ Blocking for_path(const Product& product, const Microkernels& microkernels, Path
 }  // namespace
 
 Blocking choose_blocking(const Product& product, const Microkernels& microkernels, Path path) {
-  Blocking blocking = for_path(product, microkernels, path);
+  Blocking blocking = for_path(product, microkernels, path == Path::kNarrow ? Path::kSmall : path);
   if (blocking.multiply == microkernels.tiles) blocking.nc = std::max(blocking.nc, microkernels.min_nc);
   if (microkernels.pack_a) blocking.copies_a = false;
+  if (product.stacked) blocking.copies_a = true;
   return blocking;
 }
 

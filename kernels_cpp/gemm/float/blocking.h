@@ -6,12 +6,16 @@
 
 namespace kp::gemm::floats {
 
+// Rounding errors can all have one sign, and a float32 sum of more terms than this then errs by over 2e-5.
+constexpr Index kMaxKc = 1024;
+
 // Every path gives the right result for every call. They differ in how they read `b`.
 enum class Path {
   kBlocked,  // packs it block by block into panels, unless it is prepacked: for many rows
   kRows,     // streams it once, in memory order: for one row or a few
   kDots,     // streams its columns, where those are contiguous: for one row or a few
   kSmall,    // reads it in place, with a large KC: for a `b` that fits the L1 cache
+  kNarrow,   // reads it in place, in a driver of its own: for few columns, and for batches of tiny products
 };
 
 // A task is a rectangle of the result. It loops over k in blocks of KC, within that over rows in blocks of

@@ -1,5 +1,5 @@
 // Packing into float32 panels, and the epilogue: the activation and the rounding to the result's type.
-// Included inside a target region, after tiles-inl.h.
+// Included inside a target region, after tiles-inl.h and transpose-inl.h.
 
 KP_INLINE float* place_in(const Panels& to, Index row, size_t column) {
   return static_cast<float*>(to.data) + column / kNr * to.panel_stride + row * to.row_stride + column % kNr;
@@ -36,19 +36,15 @@ void widen_rows(const T* from, Index row_stride, Index rows, Index columns, Pane
 }
 
 template <class T>
-KP_INLINE void transpose_square(const T* from, Index column_stride, Index rows, Index columns, float* to,
-                                Index to_stride) {
-  Float square[kLanes];
-  KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i)
-    square[i] = i < columns ? load_up_to(from + i * column_stride, rows) : Float{};
-  Simd::transpose(square);
-  KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i) {
-    if (i < rows) Simd::store(to + i * to_stride, square[i]);
-  }
-}
-
-template <class T>
 void widen_columns(const T* from, Index column_stride, Index rows, Index columns, Panels to) {
+  if constexpr (std::is_same_v<T, float>) {
+    if (rows == column_stride && deinterleaves(rows)) {
+      for (Index column = 0; column < columns; column += kNr) {
+        deinterleave_rows<true>(from + column * rows, std::min<Index>(kNr, columns - column), rows, place_in(to, 0, column), to.row_stride);
+      }
+      return;
+    }
+  }
   for (Index column = 0; column < columns; column += kLanes, from += kLanes * column_stride) {
     float* top = place_in(to, 0, column);
     Index row = 0;
@@ -75,11 +71,24 @@ void widen_scattered(const T* from, Index row_stride, Index column_stride, Index
   }
 }
 
+// For every other column, as a slice or the real parts of complex numbers have.
+template <class T>
+void widen_alternate(const T* from, Index row_stride, Index rows, Index columns, Panels to) {
+  for (Index row = 0; row < rows; ++row, from += row_stride) {
+    for (Index column = 0; column < columns; column += kLanes) {
+      Float pair[2];
+      load_vectors(pair, from + 2 * column, 2 * (columns - column) - 1);
+      Simd::store(place_in(to, row, column), every_other<0>(pair[0], pair[1], kEachLane));
+    }
+  }
+}
+
 template <class T>
 void widen_as(const Matrix& from, Index rows, Index columns, const Panels& to) {
   const T* data = static_cast<const T*>(from.data);
   if (from.column_stride == 1) return widen_rows(data, from.row_stride, rows, columns, to);
   if (from.row_stride == 1) return widen_columns(data, from.column_stride, rows, columns, to);
+  if (from.column_stride == 2) return widen_alternate(data, from.row_stride, rows, columns, to);
   widen_scattered(data, from.row_stride, from.column_stride, rows, columns, to);
 }
 

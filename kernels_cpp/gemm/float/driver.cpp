@@ -1,5 +1,6 @@
 #include "gemm/float/driver.h"
 
+#include "gemm/float/narrow.h"
 #include "gemm/float/task.h"
 
 namespace kp::gemm::floats {
@@ -17,6 +18,9 @@ constexpr Index kTasksPerThread = 8;
 
 // The columns that a task needs to repay its own copy of `a`, or reading `a` from beyond L2.
 constexpr Index kColumnsPerReading = 384;
+
+// Products that share `b` are stacked into one unless each has this many rows, which repay reading `b` again.
+constexpr Index kRowsWithoutStacking = 256;
 
 bool is_costly_to_read_again(const Product& product, const Blocking& blocking) {
   return blocking.copies_a || product.a.dtype != KP_FLOAT32 || product.a.column_stride != 1 ||
@@ -65,14 +69,11 @@ Product transposed(const Product& product) {
   return transposed;
 }
 
-}  // namespace
-
-void run(const Batch& batch, const Microkernels& microkernels, Path path, int threads) {
+void run_blocked(const Batch& batch, const Microkernels& microkernels, Path path, int threads) {
   const bool by_vector = batch.first().n == 1 && batch.first().m > 1;
   const bool transposes =
       by_vector && (path == Path::kDots || (path == Path::kRows && batch.first().a.column_stride != 1));
   const Product first = transposes ? transposed(batch.first()) : batch.first();
-  if (first.m == 0 || first.n == 0 || batch.count() == 0) return;
   const Blocking blocking = choose_blocking(first, microkernels, path);
   const double work = double(batch.count()) * std::max<Index>(first.m, kFewRows) * first.n * first.k;
   threads = static_cast<int>(std::clamp<double>(work / kWorkPerThread, 1, threads));
@@ -85,13 +86,41 @@ void run(const Batch& batch, const Microkernels& microkernels, Path path, int th
                tasks, threads);
   if (tasks == 1) return compute(first, microkernels, blocking, {0, 0, first.m, first.n});
 
-  parallel_for(tasks, threads, [&](Index task) {
-    const Index i = task / across.parts % down.parts, j = task % across.parts;
-    const Index row = down.start(i), column = across.start(j);
-    const Product product = batch[task / (down.parts * across.parts)];
-    compute(transposes ? transposed(product) : product, microkernels, blocking,
-            {row, column, down.start(i + 1) - row, across.start(j + 1) - column});
+  // Small products are handed out several at a time.
+  const Index at_once = threads == 1 ? tasks : std::max<Index>(tasks / (threads * kTasksPerThread * 4), 1);
+  parallel_for(divide_up(tasks, at_once), threads, [&](Index run) {
+    for (Index task = run * at_once; task < std::min(tasks, (run + 1) * at_once); ++task) {
+      const Index i = task / across.parts % down.parts, j = task % across.parts;
+      const Index row = down.start(i), column = across.start(j);
+      const Product product = batch[task / (down.parts * across.parts)];
+      compute(transposes ? transposed(product) : product, microkernels, blocking,
+              {row, column, down.start(i + 1) - row, across.start(j + 1) - column});
+    }
   });
+}
+
+}  // namespace
+
+void run(const Batch& batch, const Microkernels& microkernels, Path path, int threads) {
+  const Product& first = batch.first();
+  if (first.m == 0 || first.n == 0 || batch.count() == 0) return;
+  if (path == Path::kNarrow && suits_narrow(first, microkernels)) return run_narrow(batch, microkernels, threads);
+  if (!batch.shares_b() || first.m >= kRowsWithoutStacking || first.n == 1)
+    return run_blocked(batch, microkernels, path, threads);
+  Batch fewer = batch, stacked;
+  fewer.stack_rows(stacked);
+  run_blocked(fewer, microkernels, path, threads);
+}
+
+bool run_in_pairs(const Batch& batch, const Microkernels& microkernels, int threads) try {
+  const auto has_lines = [](const Matrix& matrix) { return matrix.row_stride == 1 || matrix.column_stride == 1; };
+  const Product& first = batch.first();
+  if (first.k == 0 || !has_lines(first.a) || !(first.packed || has_lines(first.b))) return false;
+  run(batch, microkernels, Path::kBlocked, threads);
+  return true;
+} catch (const TooSmallForPairs&) {
+  KP_LOG_DEBUG("an operand has numbers under 2^-56, so the product is computed in float32");
+  return false;
 }
 
 }  // namespace kp::gemm::floats

@@ -3,9 +3,12 @@
 
 // clang-format off
 #include "simd/math-inl.h"
+#include "simd/interleave-inl.h"
 #include "gemm/float/tiles-inl.h"
 #include "gemm/float/stream-inl.h"
 #include "gemm/float/dots-inl.h"
+#include "gemm/float/narrow-inl.h"
+#include "gemm/float/transpose-inl.h"
 #include "gemm/float/convert-inl.h"
 // clang-format on
 
@@ -29,4 +32,4 @@ void finish(const Matrix& from, Index rows, Index columns, Activation activation
 #undef KP_FOR_TYPE
 
 constexpr Microkernels kMicrokernels{kLanes, kMr,   kNr, tiles, stream, dots, tiles_as<float, true>,
-                                     widen,  finish};
+                                     widen, finish, narrow, transpose};

@@ -35,6 +35,26 @@ struct Block {
   Segments segments;  // for `indirect`, in place of `a`; `depth` is then one segment's
 };
 
+// Matrices that lie `next` elements apart.
+template <class T>
+struct Stack {
+  T* data;
+  Index row_stride, next;
+
+  void advance(Index elements) {
+    if (data) data += elements;
+  }
+};
+
+// One call of `narrow`: c = alpha * a @ b + addend, for each of `count` products. The depth is at least 1.
+struct NarrowBlock {
+  Index count, rows, columns, depth;
+  Stack<const float> a, b, addend;  // the addend may have no data, or be `c` itself
+  Index a_column_stride;
+  Stack<float> c;
+  float alpha;
+};
+
 // Float32 rows of `a`, and where `pack_a` puts them: in the panels that their transpose would have as a `b`.
 struct PackingOfA {
   const float* a;
@@ -67,16 +87,28 @@ struct Microkernels {
   // The epilogue: applies the activation to float32 rows, and rounds them into `to`, which may be `from`.
   void (*finish)(const Matrix& from, Index rows, Index columns, Activation activation, const Matrix& to);
 
+  // Its order of additions does depend on the block's shape, so its driver's blocks ignore the thread count.
+  void (*narrow)(const NarrowBlock&);
+
+  // Sets to[column][row] = from[row][column], and writes nothing else.
+  void (*transpose)(const float* from, Index from_stride, Index rows, Index columns, float* to, Index to_stride);
+
   // If there is one, `tiles` reads `a` only in this packed form, and Block::a_stride is then its panel
   // stride.
   void (*pack_a)(const PackingOfA&) = nullptr;
 
   Index min_nc = 0;  // the least NC, for micro-kernels that are costly to call
+
+  // If there are these, `tiles` multiplies bfloat16 numbers, and the set has nothing else but `finish`. They pack
+  // two along k into each float's place, from a matrix with a stride of 1. They return false if a number is so small
+  // that `tiles` might flush it or a sum to zero.
+  bool (*pair_a)(const Matrix& a, Index rows, Index depth, float* to, Index to_stride) = nullptr;
+  bool (*pair_b)(const Matrix& b, Index depth, Index columns, const Panels& to) = nullptr;
 };
 
 // One set for each target. Only a kernel that needs the target's features may call its functions. A set that
 // this build lacks is empty.
-extern const Microkernels kPortable, kSimd128, kAvx2, kAvx512, kNeon, kSme1, kSme1OneRow, kSme2, kSme2OneRow;
+extern const Microkernels kPortable, kSimd128, kAvx2, kAvx512, kAvx512Bf16, kNeon, kSme1, kSme1OneRow, kSme2, kSme2OneRow;
 
 // A set's `nr` as a constant, which the layout of prepacked weights needs in every build.
 template <const Microkernels&>

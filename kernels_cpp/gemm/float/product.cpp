@@ -10,19 +10,61 @@ void Batch::add_axis(Index size, Index a_stride, Index b_stride) {
     first_.m *= size;
     return;
   }
-  axes_[axis_count_++] = {size, a_stride, b_stride};
+  Axis* const inner = axis_count_ ? &axes_[axis_count_ - 1] : nullptr;
+  if (inner && a_stride == inner->size * inner->a_stride && b_stride == inner->size * inner->b_stride) {
+    inner->size *= size;
+  } else {
+    axes_[axis_count_++] = {size, a_stride, b_stride, count_ * first_.m * first_.n};
+  }
   count_ *= size;
 }
 
-Product Batch::operator[](Index index) const {
-  Product product = first_;
-  product.out = product.out.offset(index * product.m * product.n);
+Batch::Axis Batch::take_axis(int index) {
+  const Axis taken = axes_[index];
+  std::copy(axes_ + index + 1, axes_ + axis_count_--, axes_ + index);
+  count_ /= taken.size;
+  return taken;
+}
+
+Batch::Axis Batch::take_longest_axis() {
+  // The innermost one is nearest together in memory, so it is long enough with a few dozen products.
+  constexpr Index kLongEnough = 32;
+  int best = 0;
+  for (int axis = 1; axis < axis_count_ && axes_[best].size < kLongEnough; ++axis) {
+    if (axes_[axis].size > axes_[best].size) best = axis;
+  }
+  return take_axis(best);
+}
+
+void Batch::stack_rows(Batch& stacked) {
+  stacked = Batch(first_);
+  while (shares_b()) {
+    const Axis axis = take_axis(0);
+    stacked.axes_[stacked.axis_count_++] = axis;
+    stacked.count_ *= axis.size;
+  }
+  first_.m *= stacked.count_;
+  first_.stacked = &stacked;
+}
+
+Batch::Axis Batch::offsets_of(Index index) const {
+  Axis offsets{};
   for (int axis = 0; axis < axis_count_; ++axis) {
     const Index position = index % axes_[axis].size;
     index /= axes_[axis].size;
-    product.a = product.a.offset(position * axes_[axis].a_stride);
-    product.b = product.b.offset(position * axes_[axis].b_stride);
+    offsets.a_stride += position * axes_[axis].a_stride;
+    offsets.b_stride += position * axes_[axis].b_stride;
+    offsets.out_stride += position * axes_[axis].out_stride;
   }
+  return offsets;
+}
+
+Product Batch::operator[](Index index) const {
+  const Axis offsets = offsets_of(index);
+  Product product = first_;
+  product.a = product.a.offset(offsets.a_stride);
+  product.b = product.b.offset(offsets.b_stride);
+  product.out = product.out.offset(offsets.out_stride);
   return product;
 }
 

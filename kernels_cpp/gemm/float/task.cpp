@@ -23,7 +23,7 @@ class Task {
         area_(area),
         mc_(even_part(area.rows, blocking.mc, microkernels.mr)),
         nc_(std::min(area.columns, blocking.nc)),
-        line_(padded(blocking.kc)),
+        line_(padded(microkernels.pair_a ? divide_up(blocking.kc, 2) : blocking.kc)),
         keeps_b_(blocking.copies_b && mc_ < area.rows),
         a_floats_(product.a.dtype == KP_FLOAT32 && product.a.column_stride == 1 && !blocking.copies_a
                       ? 0
@@ -101,11 +101,22 @@ class Task {
     return sums;
   }
 
+  void copy_a(const Matrix& from, Index top, Index rows, Index depth) const {
+    float* const to = scratch_.as<float>() + top * line_;
+    if (!microkernels_.pair_a) return microkernels_.widen(from, rows, depth, {to, KP_FLOAT32, line_, microkernels_.nr});
+    if (!microkernels_.pair_a(from, rows, depth, to, line_)) throw TooSmallForPairs();
+  }
+
   // Float32 rows are read in place, unless the blocking asks for a copy.
   Matrix read_a(Index top, Index k0, Index rows, Index depth) const {
-    const Matrix a = product_.a.from(area_.row + top, k0);
+    const Matrix a = product_.a.from(product_.stacked ? 0 : area_.row + top, k0);
     if (!a_floats_) return a;
-    microkernels_.widen(a, rows, depth, {scratch_.as<float>(), KP_FLOAT32, line_, microkernels_.nr});
+    if (!product_.stacked) copy_a(a, 0, rows, depth);
+    for (Index done = 0, count; product_.stacked && done < rows; done += count) {
+      const Index each = product_.stacked->first().m, row = area_.row + top + done;
+      count = std::min(rows - done, each - row % each);
+      copy_a(product_.a.offset(product_.stacked->a_offset(row / each)).from(row % each, k0), done, count, depth);
+    }
     return {scratch_.as<float>(), KP_FLOAT32, line_, 1};
   }
 
@@ -141,8 +152,12 @@ class Task {
       const Matrix from = b_from(k0, left + done);
       const Panels to{start + done * line_, KP_FLOAT32, copy.row_stride, copy.panel_stride};
       const Index count = std::min(piece, columns - done);
-      dots() ? microkernels_.widen(from.transposed(), count, depth, to)
-             : microkernels_.widen(from, depth, count, to);
+      if (microkernels_.pair_b) {
+        if (!microkernels_.pair_b(from, depth, count, to)) throw TooSmallForPairs();
+      } else {
+        dots() ? microkernels_.widen(from.transposed(), count, depth, to)
+               : microkernels_.widen(from, depth, count, to);
+      }
     }
     return {.body = copy};
   }

@@ -10,6 +10,9 @@ struct Rectangle {
 };
 
 // If `b` is prepacked, `area.column` must be a multiple of NR.
+// Thrown if Microkernels::pair_a or pair_b refuses a number.
+struct TooSmallForPairs {};
+
 void compute(const Product& product, const Microkernels& microkernels, const Blocking& blocking,
              const Rectangle& area);
 

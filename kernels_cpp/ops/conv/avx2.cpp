@@ -49,6 +49,7 @@ KP_CONV2D_KERNEL("avx2_depthwise", avx2,  +1,    kDepthwise);
 KP_CONV2D_KERNEL("avx2_pointwise", avx2,  +2,    kPointwise);
 KP_CONV2D_KERNEL("avx2_winograd2", avx2,  +3,    kWinograd2);
 KP_CONV2D_KERNEL("avx2_winograd4", avx2,  +4,    kWinograd4);
+KP_CONV2D_KERNEL("avx2_planes",    avx2,  +5,    kPlanes);
 
 KP_QLINEAR_KERNEL("avx2_indirect",  avx2,  +0,    kIndirect);
 KP_QLINEAR_KERNEL("avx2_depthwise", avx2,  +1,    kDepthwise);

@@ -46,6 +46,7 @@ KP_CONV2D_KERNEL("avx512_depthwise", avx512bw, +16,   kDepthwise);
 KP_CONV2D_KERNEL("avx512_pointwise", avx512bw, +17,   kPointwise);
 KP_CONV2D_KERNEL("avx512_winograd2", avx512bw, +18,   kWinograd2);
 KP_CONV2D_KERNEL("avx512_winograd4", avx512bw, +19,   kWinograd4);
+KP_CONV2D_KERNEL("avx512_planes",    avx512bw, +20,   kPlanes);
 
 KP_QLINEAR_KERNEL("avx512_indirect",  avx512bw, +15,   kIndirect);
 KP_QLINEAR_KERNEL("avx512_depthwise", avx512bw, +16,   kDepthwise);

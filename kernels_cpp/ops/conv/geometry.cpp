@@ -57,6 +57,10 @@ Images Images::staged(void* memory, kp_dtype type, Index pitch) const {
   return {memory, type, count, height, width, channels, height * width * pitch, width * pitch, pitch, 1};
 }
 
+Images Images::staged_in_planes(void* memory, kp_dtype type) const {
+  return {memory, type, count, height, width, channels, channels * height * width, width, 1, height * width};
+}
+
 Images Images::flattened() const {
   Images flat = *this;
   if (row_stride == width * pixel_stride) flat.width *= std::exchange(flat.height, 1);

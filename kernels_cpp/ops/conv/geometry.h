@@ -35,6 +35,9 @@ struct Images {
   // The same shape in other memory: channels last, with pixels `pitch` apart.
   Images staged(void* memory, kp_dtype type, Index pitch) const;
 
+  // The same in C order.
+  Images staged_in_planes(void* memory, kp_dtype type) const;
+
   // Joins each image's rows into one, if its pixels are evenly spaced.
   Images flattened() const;
 };

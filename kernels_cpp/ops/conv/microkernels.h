@@ -56,6 +56,19 @@ constexpr bool slides(Index taps, Index stride) {
   return (taps == 3 || taps == 5 || taps == 7) && stride <= (taps == 7 ? 1 : 2);
 }
 
+// Some outputs of a convolution on planes. Pixel p of output o is bias[o] plus the sum over k of
+//   x[offsets[k] + p] * weights[k * weights_stride + o].
+struct PlanesBlock {
+  Index outputs, pixels, depth;
+  const float* x;
+  const Index* offsets;
+  const float* weights;
+  Index weights_stride;
+  const float* bias;
+  float* out;
+  Index out_stride;  // from one output to the next
+};
+
 // Winograd's F(n x n, 3 x 3) transforms a tile of (n + 2)^2 input pixels into as many values, called
 // positions. It multiplies by the weights at each position, and transforms the sums into n^2 output pixels.
 // Pixels and positions are in row-major order.
@@ -111,6 +124,10 @@ struct Microkernels {
   // Writes (byte ^ flip) - zero as floats, for `count` contiguous bytes.
   void (*dequantize)(const uint8_t* from, Index count, uint8_t flip, float zero, float* to);
   void (*requantize)(const Requantization&);
+
+  void (*planes)(const PlanesBlock&);
+  // Copies float32 of any strides into rows, and writes nothing else.
+  void (*sample_plane)(const gemm::Matrix& from, Index rows, Index columns, float* to, Index to_stride);
 };
 
 // For the VNNI depthwise kernel, which needs at least the same features.

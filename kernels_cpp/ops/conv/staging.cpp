@@ -69,20 +69,43 @@ void copy_bytes(const Matrix& from, const Matrix& to, Index rows, Index columns)
   }
 }
 
-// Rounds and transposes into a channels-first result.
-void finish_transposed(const Matrix& from, const Matrix& to, Index pixels, Index channels,
-                       const gemm::floats::Microkernels& floats) {
-  constexpr Index kChannels = 16, kPixels = 4 * kRun;
-  const Scratch scratch(kChannels * kPixels * sizeof(float));
+// Sets to[column][row] = from[row][column], where both have contiguous rows and at least one is float32.
+void transpose(const Matrix& from, const Matrix& to, Index rows, Index columns,
+               const gemm::floats::Microkernels& floats) {
+  const auto floats_of = [](const Matrix& matrix) { return static_cast<float*>(matrix.data); };
+  if (from.dtype == to.dtype)
+    return floats.transpose(floats_of(from), from.row_stride, rows, columns, floats_of(to), to.row_stride);
+  const Scratch scratch((kRun * kRun + kWidestVector) * sizeof(float));
   float* const block = scratch.as<float>();
-  for (Index pixel = 0; pixel < pixels; pixel += kPixels) {
-    for (Index channel = 0; channel < channels; channel += kChannels) {
-      const Index rows = std::min(kChannels, channels - channel), columns = std::min(kPixels, pixels - pixel);
-      floats.widen(from.from(pixel, channel).transposed(), rows, columns,
-                   {block, KP_FLOAT32, kPixels, floats.nr});
-      floats.finish({block, KP_FLOAT32, kPixels, 1}, rows, columns, Activation::kNone,
-                    to.from(pixel, channel).transposed());
+  for (Index top = 0; top < rows; top += kRun) {
+    for (Index left = 0; left < columns; left += kRun) {
+      const Index height = std::min(kRun, rows - top), width = std::min(kRun, columns - left);
+      const Matrix source = from.from(top, left), target = to.from(left, top);
+      if (from.dtype == KP_FLOAT32) {
+        floats.transpose(floats_of(source), source.row_stride, height, width, block, kRun);
+        floats.finish({block, KP_FLOAT32, kRun, 1}, width, height, Activation::kNone, target);
+      } else {
+        floats.widen(source, height, width, {block, KP_FLOAT32, kRun, floats.nr});
+        floats.transpose(block, kRun, height, width, floats_of(target), target.row_stride);
+      }
     }
+  }
+}
+
+void widen_to_planes(const Images& source, const Images& target, const gemm::floats::Microkernels& floats) {
+  if (source.channel_stride == 1 && source.channels > 1) {
+    return for_each_run(source, target, [&](const Matrix& from, const Matrix& to, Index pixels) {
+      transpose(from, to.transposed(), pixels, source.channels, floats);
+    });
+  }
+  // In the target's order, since `widen` pads each run with zeros.
+  for (Index plane = 0; plane < source.count * source.channels; ++plane) {
+    const auto one = [&](const Images& images) {
+      return images.some_images(plane / source.channels, 1).some_channels(plane % source.channels, 1);
+    };
+    for_each_run(one(source), one(target), [&](const Matrix& from, const Matrix& to, Index pixels) {
+      floats.widen({from.data, from.dtype, 0, from.row_stride}, 1, pixels, {to.data, KP_FLOAT32, 0, floats.nr});
+    });
   }
 }
 
@@ -116,8 +139,8 @@ void run_staged(const Convolution& whole, const Stage& in, const Stage& out, Ind
     const Scratch y(slab.y.count * slab.y.height * out_row + kSlack);
     Convolution staged = slab;
     staged.budget = whole.budget / (by_slabs ? threads : 1) - bytes;
-    if (in.copy) in.copy(slab.x, staged.x = slab.x.staged(x.as<void>(), in.dtype, in.pitch));
-    if (out.copy) staged.y = slab.y.staged(y.as<void>(), out.dtype, out.pitch);
+    if (in.copy) in.copy(slab.x, staged.x = in.form_of(slab.x, x.as<void>()));
+    if (out.copy) staged.y = out.form_of(slab.y, y.as<void>());
     algorithm(staged, by_slabs ? 1 : threads);
     if (out.copy) out.copy(staged.y, slab.y);
   });
@@ -125,6 +148,8 @@ void run_staged(const Convolution& whole, const Stage& in, const Stage& out, Ind
 
 void widen(const Images& source, const Images& target, const gemm::floats::Microkernels& floats) {
   for_each_run(source, target, [&](const Matrix& from, const Matrix& to, Index pixels) {
+    if (from.dtype == KP_FLOAT32 && from.row_stride == 1 && to.row_stride == source.channels)
+      return transpose(from.transposed(), to, source.channels, pixels, floats);
     for (Index pixel = 0; pixel < pixels; pixel += kRun) {
       floats.widen(from.from(pixel, 0), std::min(kRun, pixels - pixel), source.channels,
                    {to.from(pixel, 0).data, KP_FLOAT32, to.row_stride, floats.nr});
@@ -134,8 +159,16 @@ void widen(const Images& source, const Images& target, const gemm::floats::Micro
 
 void narrow(const Images& source, const Images& target, const gemm::floats::Microkernels& floats) {
   for_each_run(source, target, [&](const Matrix& from, const Matrix& to, Index pixels) {
-    to.column_stride == 1 ? floats.finish(from, pixels, source.channels, Activation::kNone, to)
-                          : finish_transposed(from, to, pixels, source.channels, floats);
+    const Index channels = source.channels;
+    if (from.row_stride == 1 && to.row_stride == 1) {
+      floats.finish(from.transposed(), channels, pixels, Activation::kNone, to.transposed());
+    } else if (from.column_stride == 1 && to.column_stride == 1) {
+      floats.finish(from, pixels, channels, Activation::kNone, to);
+    } else if (from.column_stride == 1) {
+      transpose(from, to.transposed(), pixels, channels, floats);
+    } else {
+      transpose(from.transposed(), to, channels, pixels, floats);
+    }
   });
 }
 
@@ -149,6 +182,17 @@ Stage floats_to(const Images& y, const gemm::floats::Microkernels& floats) {
   if (y.dtype == KP_FLOAT32 && y.channel_stride == 1) return {};
   return {KP_FLOAT32, y.channels,
           [&floats](const Images& from, const Images& to) { narrow(from, to, floats); }};
+}
+
+Stage planes_from(const Images& x, const gemm::floats::Microkernels& floats) {
+  if (x.dtype == KP_FLOAT32 && x.pixel_stride == 1) return {};
+  return {KP_FLOAT32, x.channels,
+          [&floats](const Images& from, const Images& to) { widen_to_planes(from, to, floats); }, true};
+}
+
+Stage planes_to(const Images& y, const gemm::floats::Microkernels& floats) {
+  if (y.dtype == KP_FLOAT32 && y.pixel_stride == 1) return {};
+  return {KP_FLOAT32, y.channels, [&floats](const Images& from, const Images& to) { narrow(from, to, floats); }, true};
 }
 
 Stage bytes_for(const Images& images) {

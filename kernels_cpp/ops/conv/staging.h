@@ -1,4 +1,4 @@
-// The algorithms read and write one type, channels last. Any other array is staged: converted in scratch
+// The algorithms read and write one type, in one order. Any other array is staged: converted in scratch
 // memory, a slab of rows at a time.
 #pragma once
 
@@ -14,6 +14,11 @@ struct Stage {
   kp_dtype dtype;
   Index pitch;
   std::function<void(const Images& from, const Images& to)> copy;
+  bool in_planes = false;  // or else channels last
+
+  Images form_of(const Images& images, void* memory) const {
+    return in_planes ? images.staged_in_planes(memory, dtype) : images.staged(memory, dtype, pitch);
+  }
 };
 
 using Algorithm = std::function<void(const Convolution&, int threads)>;
@@ -29,13 +34,17 @@ inline Index lowest_slab(const Axis& down) { return std::max(kSlabUnit, down.spa
 void run_staged(const Convolution& whole, const Stage& in, const Stage& out, Index weight_bytes, int threads,
                 const Algorithm& algorithm);
 
-// Copies to float32 with contiguous channels, and back.
+// Copies to float32 with contiguous channels; and back, also from planes.
 void widen(const Images& from, const Images& to, const gemm::floats::Microkernels& floats);
 void narrow(const Images& from, const Images& to, const gemm::floats::Microkernels& floats);
 
 // For algorithms on float32.
 Stage floats_from(const Images& x, const gemm::floats::Microkernels& floats);
 Stage floats_to(const Images& y, const gemm::floats::Microkernels& floats);
+
+// For the algorithm on float32 planes.
+Stage planes_from(const Images& x, const gemm::floats::Microkernels& floats);
+Stage planes_to(const Images& y, const gemm::floats::Microkernels& floats);
 
 // For algorithms on bytes, either way.
 Stage bytes_for(const Images& images);

@@ -19,7 +19,7 @@ void complete(Product& product, const kp_call& call) {
   tidy(product.b, product.k, product.n);
   product.out = {call.out->data, call.out->dtype, product.n, 1};
   product.packed = call.packed;
-  product.decoder = nullptr;
+  product.decoder = nullptr, product.stacked = nullptr;
   if (call.packed) product.b.data = call.packed;
 }
 

@@ -36,6 +36,8 @@ constexpr Microkernels kOneRow{.lanes = 4,
                                .indirect = as_neon<&Microkernels::indirect>,
                                .widen = as_neon<&Microkernels::widen>,
                                .finish = as_neon<&Microkernels::finish>,
+                               .narrow = as_neon<&Microkernels::narrow>,
+                               .transpose = as_neon<&Microkernels::transpose>,
                                .min_nc = 16 * kSmePanel};
 
 constexpr Microkernels kMany = [] {

@@ -1,10 +1,14 @@
-// conv2d's algorithms. They take float32 arrays whose channels are contiguous.
+// conv2d's algorithms. They take float32 arrays whose channels are contiguous, except for `run_planes`.
 #pragma once
 
 #include "ops/conv/float/filters.h"
 #include "ops/conv/float/magnitudes.h"
 
 namespace kp::conv::floats {
+
+// Rounding errors can all have one sign, and a float32 sum of many more terms than this then errs by over
+// 1e-4.
+constexpr Index kMaxKc = 1280;
 
 struct Epilogue {
   const float* bias;  // for each output, and then zeros up to a whole vector; never null
@@ -20,6 +24,11 @@ void run_indirect(const Convolution& convolution, const Filters& filters, const 
 // `weights` has a row of all the channels for each tap.
 void run_depthwise(const Convolution& convolution, const float* weights, Index weights_stride,
                    const Epilogue& epilogue, const Microkernels& microkernels, int threads);
+
+// For arrays whose rows are contiguous, and no `adds`. It needs a k of one block, and a window of moderate span.
+bool suits_planes(const Convolution& convolution);
+void run_planes(const Convolution& convolution, const Filters& filters, const Epilogue& epilogue,
+                const Microkernels& microkernels, int threads);
 
 // The least scratch memory, for each input channel, with which `run_winograd` is fast. It needs about as much
 // again for each of kWinogradSums columns of sums.

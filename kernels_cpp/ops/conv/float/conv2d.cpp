@@ -28,6 +28,7 @@ class Piece {
     const gemm::floats::Microkernels* tiles;  // the borrowed GEMM's; null for depthwise
     void* packed;                             // null unless prepacked
     Magnitudes* magnitudes;                   // for Winograd's algorithm
+    bool on_planes;
   };
 
   // `size` is that of Winograd's output tiles, or 0 for a direct algorithm.
@@ -36,6 +37,8 @@ class Piece {
 
   // With Winograd's algorithm, it returns the largest 2-norm of one output's weights.
   float run(const Epilogue& epilogue, int threads) {
+    if (tools_.on_planes)
+      return run_channels(whole_, 0, w_.channels, planes_to(whole_.y, tools_.microkernels.floats), epilogue, threads);
     const Stage out = floats_to(whole_.y, tools_.microkernels.floats);
     const Index channel_block =
         channel_block_for(out.copy || floats_from(whole_.x, tools_.microkernels.floats).copy);
@@ -106,12 +109,13 @@ class Piece {
       if (size_)
         return run_winograd(slab, filters, size_, epilogue, microkernels, *tiles, *tools_.magnitudes,
                             its_threads);
+      if (tools_.on_planes) return run_planes(slab, filters, epilogue, microkernels, its_threads);
       if (tiles) return run_indirect(slab, filters, epilogue, *tiles, its_threads);
       run_depthwise(slab, filters.depthwise(), filters.depthwise_stride(), epilogue, microkernels,
                     its_threads);
     };
-    run_staged(part, floats_from(part.x, tools_.microkernels.floats), out, filters.bytes(), threads,
-               algorithm);
+    const Stage in = (tools_.on_planes ? planes_from : floats_from)(part.x, tools_.microkernels.floats);
+    run_staged(part, in, out, filters.bytes(), threads, algorithm);
     return size_ ? filters.largest_norm() : 0;
   }
 
@@ -160,7 +164,7 @@ void run_windows(const kp_call& call, const Images& y, const kp_value& activatio
   whole.y = y;
   const gemm::floats::Microkernels* tiles =
       is_depthwise(w, whole.groups) ? nullptr : &Used(call).tiles<gemm::floats::Microkernels>();
-  const Index size = static_cast<Index>(method);
+  const Index size = std::max<Index>(static_cast<Index>(method), 0);
   const int threads = whole.threads_for(call.threads);
 
   const Scratch bias((w.count + kWidestVector) * sizeof(float));
@@ -170,7 +174,7 @@ void run_windows(const kp_call& call, const Images& y, const kp_value& activatio
       bias.as<float>()[output] = data<float>(given)[output * (given.strides[0] / Index{sizeof(float)})];
   }
   const Epilogue epilogue{bias.as<float>(), activation_of(activation)};
-  const Piece::Tools tools{microkernels, tiles, call.packed, nullptr};
+  const Piece::Tools tools{microkernels, tiles, call.packed, nullptr, method == Method::kPlanes && suits_planes(whole)};
   if (size) {
     run_judged_winograd(whole, w, size, tools, epilogue, threads);
   } else {

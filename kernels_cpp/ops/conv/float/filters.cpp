@@ -100,6 +100,12 @@ gemm::Panels Filters::panels(Index group, Index k0, Index column) const {
   return {data_ + (group * outputs() + column) * depth() + k0 * width, KP_FLOAT32, width, nr_ * depth()};
 }
 
+gemm::Matrix Filters::weights_from(Index group, Index column) const {
+  if (is_depthwise(w_, groups_)) return {data_ + group, KP_FLOAT32, depthwise_stride(), 1};
+  const gemm::Panels panel = panels(group, 0, column - column % nr_);
+  return {static_cast<float*>(panel.data) + column % nr_, KP_FLOAT32, panel.row_stride, 1};
+}
+
 gemm::Panels Filters::transformed(Index position, Index column) const {
   const Index rows = positions() * w_.channels;
   return {
@@ -110,13 +116,9 @@ gemm::Panels Filters::transformed(Index position, Index column) const {
 // Calls move(plain, packed) for the weights of one output.
 template <class Move>
 void Filters::for_each_weight(Index output, const Move& move) const {
-  float* packed = data_ + output;
-  Index stride = depthwise_stride();
-  if (!is_depthwise(w_, groups_)) {
-    const Index column = output % outputs();
-    const gemm::Panels panel = panels(output / outputs(), 0, column - column % nr_);
-    packed = static_cast<float*>(panel.data) + column % nr_, stride = panel.row_stride;
-  }
+  const gemm::Matrix weights = weights_from(output / outputs(), output % outputs());
+  float* packed = static_cast<float*>(weights.data);
+  const Index stride = weights.row_stride;
   for (Index row = 0; row < w_.height; ++row) {
     for (Index tap = 0; tap < w_.width; ++tap) {
       for (Index channel = 0; channel < w_.channels; ++channel, packed += stride)

@@ -7,10 +7,6 @@
 namespace kp::conv::floats {
 namespace {
 
-// Rounding errors can all have one sign, and a float32 sum of many more terms than this then errs by over
-// 1e-4.
-constexpr Index kMaxKc = 1280;
-
 // These bound the indirection table, and the copies of segments at the images' edges.
 constexpr Index kMinMc = 24, kMaxMc = 192, kMostSegments = 64;
 

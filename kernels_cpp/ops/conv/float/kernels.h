@@ -8,7 +8,7 @@ namespace kp::conv::floats {
 
 // kDirect is depthwise or indirect, as the weights' shape says. Winograd's are the size of their output
 // tiles.
-enum class Method { kPointwise = -1, kDirect, kWinograd2 = 2, kWinograd4 = 4 };
+enum class Method { kPlanes = -2, kPointwise = -1, kDirect, kWinograd2 = 2, kWinograd4 = 4 };
 
 void convolve(const kp_call& call, const Microkernels& microkernels, Method method);
 
@@ -32,6 +32,11 @@ constexpr FloatVariant kPointwise{
      .uses = "matmul",
      .layout = &kTapsLayout},
     Method::kPointwise};
+
+constexpr FloatVariant kPlanes{{.prefer = "not channels_last and pixels >= 400 * batch and (channels <= 8 * groups or outputs <= 8 * groups or window == (1, 1))",
+                                .uses = "matmul tiles",
+                                .layout = &kTapsLayout},
+                               Method::kPlanes};
 
 // Transforming the weights costs as much as some hundred pixels do, and reading them as much as about a
 // dozen. Larger tiles save more multiplications, until their transformed weights outgrow the caches.

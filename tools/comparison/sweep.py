@@ -1,0 +1,42 @@
+"""Races seeded random calls, to find the cliffs between the suites' shapes."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from statistics import geometric_mean
+
+from comparison.awkward import Calls
+from comparison.page import in_words, table
+from comparison.race import WrongResultError
+
+# An op's place in this cycle decides which calls it gets.
+OPS = ("matmul", "conv2d", "matmul", "softmax", "matmul", "conv2d", "matmul", "layer_norm", "matmul", "attention")
+
+SLOWER, CLIFF = 0.9, 1 / 1.5
+
+
+def sweep(count: int, seed: int, ops: Collection[str], threads: int) -> bool:
+    """Prints each call that is slower than its peer, and a summary. Returns whether none was a cliff."""
+    ratios = defaultdict(list)
+    for number in range(count):
+        op = OPS[number % len(OPS)]
+        if op not in ops:
+            continue
+        label, make = getattr(Calls(seed, number), op)()
+        try:
+            race = make()._replace(seconds_a_turn=0.005)
+        except WrongResultError as error:
+            raise WrongResultError(f"call {number}, {op}, {label}: {error}") from None
+        result = race.run(threads, quickly=True)
+        if result.ratio < SLOWER:  # which may have been noise
+            result = race.run(threads)
+        ratios[op].append(result.ratio)
+        if result.ratio < SLOWER:
+            time, _, peer = in_words(result)
+            print(f"{number:4} {result.ratio:5.2f}x {peer:8} {time:>10}  {op} {label}", flush=True)
+    rows = [
+        [f"`{op}`", str(len(each)), *(f"{figure(each):.2f}" for figure in (geometric_mean, min))]
+        + [str(sum(ratio < bound for ratio in each)) for bound in (SLOWER, CLIFF)]
+        for op, each in ratios.items()
+    ]
+    print("\n" + table(["Op", "Calls", "Geometric mean", "Lowest", f"Under {SLOWER}", "Over 1.5 times slower"], rows))
+    return all(min(each) >= CLIFF for each in ratios.values())
