@@ -47,17 +47,14 @@ struct Simd {
   }
 
   KP_INLINE static Float load(const float* from) { return _mm256_loadu_ps(from); }
-  KP_INLINE static Float load(const Float16* from) { return _mm256_cvtph_ps(load_words(from)); }
-  KP_INLINE static Float load(const BFloat16* from) {
-    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_words(from)), 16));
+  template <class Half>
+  KP_INLINE static Float load(const Half* from) {
+    return widen(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)), Half{});
   }
   KP_INLINE static void store(float* to, Float value) { _mm256_storeu_ps(to, value); }
-  KP_INLINE static void store(Float16* to, Float value) {
-    store_words(to, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
-  }
-  KP_INLINE static void store(BFloat16* to, Float value) {
-    const __m256i bits = reinterpret_cast<__m256i>(round_to_bfloat16<Bits>(value));
-    store_words(to, _mm_packus_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1)));
+  template <class Half>
+  KP_INLINE static void store(Half* to, Float value) {
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(to), narrow(value, Half{}));
   }
 
   // In pieces, since VMASKMOVPS stores are microcoded on Zen 1 to 3.
@@ -80,6 +77,21 @@ struct Simd {
     if (count & 1) _mm_store_ss(to, part);
   }
 
+  template <class Half>
+  KP_INLINE static Float load_first(const Half* from, int count) {
+    __m128i words = count & 1 ? _mm_cvtsi32_si128(uint16_t(from[count - 1])) : _mm_setzero_si128();
+    if (count & 2) words = _mm_unpacklo_epi32(_mm_loadu_si32(from + (count & 4)), words);
+    if (count & 4) words = _mm_unpacklo_epi64(_mm_loadu_si64(from), words);
+    return widen(words, Half{});
+  }
+  template <class Half>
+  KP_INLINE static void store_first(Half* to, Float value, int count) {
+    __m128i words = narrow(value, Half{});
+    if (count & 4) _mm_storeu_si64(to, words), words = _mm_srli_si128(words, 8), to += 4;
+    if (count & 2) _mm_storeu_si32(to, words), words = _mm_srli_si128(words, 4), to += 2;
+    if (count & 1) *to = Half(_mm_cvtsi128_si32(words));
+  }
+
   KP_INLINE static Bits load_bytes(const uint8_t* from) {
     return reinterpret_cast<Bits>(_mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
   }
@@ -99,11 +111,14 @@ struct Simd {
   }
 
  private:
-  KP_INLINE static __m128i load_words(const void* from) {
-    return _mm_loadu_si128(static_cast<const __m128i*>(from));
+  KP_INLINE static Float widen(__m128i words, Float16) { return _mm256_cvtph_ps(words); }
+  KP_INLINE static Float widen(__m128i words, BFloat16) {
+    return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(words), 16));
   }
-  KP_INLINE static void store_words(void* to, __m128i words) {
-    _mm_storeu_si128(static_cast<__m128i*>(to), words);
+  KP_INLINE static __m128i narrow(Float value, Float16) { return _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT); }
+  KP_INLINE static __m128i narrow(Float value, BFloat16) {
+    const __m256i bits = reinterpret_cast<__m256i>(round_to_bfloat16<Bits>(value));
+    return _mm_packus_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1));
   }
   KP_INLINE static __m128 load_up_to_three(const float* from, int count) {
     const __m128 last = count & 1 ? _mm_castsi128_ps(_mm_loadu_si32(from + count - 1)) : _mm_setzero_ps();

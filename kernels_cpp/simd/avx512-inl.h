@@ -39,26 +39,48 @@ struct Simd {
   KP_INLINE static void transpose(Float (&rows)[kLanes]) { transpose_by_interleaving<Simd>(rows); }
 
   KP_INLINE static Float load(const float* from) { return _mm512_loadu_ps(from); }
-  KP_INLINE static Float load(const Float16* from) { return _mm512_maskz_cvtph_ps(kAll, load_words(from)); }
-  KP_INLINE static Float load(const BFloat16* from) {
-    return reinterpret_cast<Float>(reinterpret_cast<Bits>(_mm512_maskz_cvtepu16_epi32(kAll, load_words(from)))
-                                   << 16);
+  template <class Half>
+  KP_INLINE static Float load(const Half* from) {
+    return widen(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)), Half{});
+  }
+  // AVX-512F has masks only for 32 bits, so an odd last element goes alone.
+  template <class Half>
+  KP_INLINE static Float load_first(const Half* from, int count) {
+    const __m512i pairs = _mm512_maskz_loadu_epi32(first(count / 2), from);
+    const __m512i all = _mm512_mask_set1_epi32(pairs, count % 2 << count / 2, uint16_t(from[count - 1]));
+    return widen(__builtin_shufflevector(all, all, 0, 1, 2, 3), Half{});
   }
   KP_INLINE static Float load_first(const float* from, int count) {
     return _mm512_maskz_loadu_ps(first(count), from);
   }
 
   KP_INLINE static void store(float* to, Float value) { _mm512_storeu_ps(to, value); }
-  KP_INLINE static void store(Float16* to, Float value) {
-    store_words(to, _mm512_maskz_cvtps_ph(kAll, value, _MM_FROUND_TO_NEAREST_INT));
+  template <class Half>
+  KP_INLINE static void store(Half* to, Float value) {
+    _mm256_storeu_si256(reinterpret_cast<__m256i*>(to), narrow(value, Half{}));
   }
-  KP_INLINE static void store(BFloat16* to, Float value) {
-    store_words(to,
-                _mm512_maskz_cvtepi32_epi16(kAll, reinterpret_cast<__m512i>(round_to_bfloat16<Bits>(value))));
+  template <class Half>
+  KP_INLINE static void store_first(Half* to, Float value, int count) {
+    const __m256i words = narrow(value, Half{});
+    _mm512_mask_storeu_epi32(to, first(count / 2), _mm512_castsi256_si512(words));
+    if (count % 2) to[count - 1] = Half(_mm256_cvtsi256_si32(_mm256_permutevar8x32_epi32(words, _mm256_set1_epi32(count / 2))));
   }
   KP_INLINE static void store_first(float* to, Float value, int count) {
     _mm512_mask_storeu_ps(to, first(count), value);
   }
+
+  // The empty assembly keeps the mask in its register, which gcc would otherwise load again for every use.
+  class FirstLanes {
+   public:
+    KP_INLINE explicit FirstLanes(ptrdiff_t count) : mask_(count < kLanes ? first(int(count)) : kAll) {
+      asm("" : "+Yk"(mask_));
+    }
+    KP_INLINE Float load(const float* from) const { return _mm512_maskz_loadu_ps(mask_, from); }
+    KP_INLINE void store(float* to, Float value) const { _mm512_mask_storeu_ps(to, mask_, value); }
+
+   private:
+    __mmask16 mask_;
+  };
 
   KP_INLINE static Bits load_bytes(const uint8_t* from) {
     const __m128i bytes = _mm_loadu_si128(reinterpret_cast<const __m128i*>(from));
@@ -81,10 +103,14 @@ struct Simd {
   static constexpr __mmask16 kAll = 0xFFFF;
 
   KP_INLINE static __mmask16 first(int count) { return static_cast<__mmask16>((1u << count) - 1); }
-  KP_INLINE static __m256i load_words(const void* from) {
-    return _mm256_loadu_si256(static_cast<const __m256i*>(from));
+  KP_INLINE static Float widen(__m256i words, Float16) { return _mm512_maskz_cvtph_ps(kAll, words); }
+  KP_INLINE static Float widen(__m256i words, BFloat16) {
+    return reinterpret_cast<Float>(reinterpret_cast<Bits>(_mm512_maskz_cvtepu16_epi32(kAll, words)) << 16);
   }
-  KP_INLINE static void store_words(void* to, __m256i words) {
-    _mm256_storeu_si256(static_cast<__m256i*>(to), words);
+  KP_INLINE static __m256i narrow(Float value, Float16) {
+    return _mm512_maskz_cvtps_ph(kAll, value, _MM_FROUND_TO_NEAREST_INT);
+  }
+  KP_INLINE static __m256i narrow(Float value, BFloat16) {
+    return _mm512_maskz_cvtepi32_epi16(kAll, reinterpret_cast<__m512i>(round_to_bfloat16<Bits>(value)));
   }
 };

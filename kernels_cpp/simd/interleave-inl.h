@@ -98,3 +98,11 @@ KP_INLINE void load_vectors(Float (&vectors)[K], const T* from, ptrdiff_t count 
   KP_UNROLLED_FOR (int i = 0; i < K; ++i)
     vectors[i] = count > i * kLanes ? load_up_to(from + i * kLanes, count - i * kLanes) : Float{};
 }
+
+// Stores as much of K vectors as lies within `count` values.
+template <int K>
+KP_INLINE void store_vectors(float* to, const Float (&vectors)[K], ptrdiff_t count) {
+  KP_UNROLLED_FOR (int i = 0; i < K; ++i) {
+    if (count > i * kLanes) store_up_to(to + i * kLanes, vectors[i], count - i * kLanes);
+  }
+}

@@ -26,7 +26,7 @@ KP_INLINE void load_no_later() { asm volatile("" ::: "memory"); }
 template <class T>
 KP_INLINE Float load_up_to(const T* from, ptrdiff_t count) {
   if (count >= kLanes) return Simd::load(from);
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (requires { Simd::load_first(from, 1); }) {
     return Simd::load_first(from, static_cast<int>(count));
   } else {
     T padded[kLanes] = {};
@@ -38,7 +38,7 @@ KP_INLINE Float load_up_to(const T* from, ptrdiff_t count) {
 template <class T>
 KP_INLINE void store_up_to(T* to, Float value, ptrdiff_t count) {
   if (count >= kLanes) return Simd::store(to, value);
-  if constexpr (std::is_same_v<T, float>) {
+  if constexpr (requires { Simd::store_first(to, value, 1); }) {
     Simd::store_first(to, value, static_cast<int>(count));
   } else {
     T padded[kLanes];
@@ -46,6 +46,20 @@ KP_INLINE void store_up_to(T* to, Float value, ptrdiff_t count) {
     std::memcpy(to, padded, count * sizeof(T));
   }
 }
+
+// The same for floats, in a loop whose count stays the same.
+template <class Lanes = Simd>
+struct FirstLanes {
+  ptrdiff_t count;
+
+  KP_INLINE Float load(const float* from) const { return load_up_to(from, count); }
+  KP_INLINE void store(float* to, Float value) const { store_up_to(to, value, count); }
+};
+template <class Lanes>
+  requires requires { typename Lanes::FirstLanes; }
+struct FirstLanes<Lanes> : Lanes::FirstLanes {
+  KP_INLINE explicit FirstLanes(ptrdiff_t count) : Lanes::FirstLanes(count) {}
+};
 
 // Both propagate a NaN in `x`.
 KP_INLINE Float at_least(float bound, Float x) { return x < bound ? Simd::broadcast(bound) : x; }

@@ -7,7 +7,9 @@
 //   Float, Bits, Int        GNU vectors of kLanes floats, and of as many uint32_t and int32_t
 //   kFused                  whether multiply_add rounds only once
 //   load, store             a whole vector of float, Float16 or BFloat16, at any address
-//   load_first, store_first 1 to kLanes - 1 floats, touching no other memory; the rest load as zero
+//   load_first, store_first 1 to kLanes - 1 floats, touching no other memory; the rest load as zero.
+//                           On x86 they take half precision too.
+//   FirstLanes              only where there are mask registers: see math-inl.h
 //   load_bytes, low_bytes   kLanes bytes, one to a lane; the lowest byte of each of 16 lanes
 //   field_minus<kBits>      the unsigned number in some bits of each lane, less a float
 //   in_order                its argument, which the compiler must compute just there

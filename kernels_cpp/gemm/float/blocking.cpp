@@ -11,6 +11,9 @@ constexpr Index kWidestTask = 4096;
 // `b` in shorter runs.
 constexpr Index kStreamedSums = 16384;
 
+// Up to this depth, a tile follows all the rows of `b` at once, and its sums need not pass through memory.
+constexpr Index kShallow = 16;
+
 // Tiles convert half-precision weights as they load them. For more rows than this, converting once is
 // cheaper.
 constexpr Index kRowsWorthWidening = 128;
@@ -93,7 +96,7 @@ Blocking for_small(const Product& product, const Microkernels& microkernels) {
 
 Blocking for_rows(const Product& product, const Microkernels& microkernels) {
   const Index row_bytes = std::abs(product.b.row_stride) * size_of(product.b.dtype);
-  if (row_bytes <= 128) return for_small(product, microkernels);
+  if (row_bytes <= 128 || product.k <= kShallow) return for_small(product, microkernels);
   if (product.m <= kFewRows) {
     const Index nc = kStreamedSums / product.m / microkernels.nr * microkernels.nr;
     return {.multiply = microkernels.stream,
@@ -103,8 +106,9 @@ Blocking for_rows(const Product& product, const Microkernels& microkernels) {
             .widest_task = nc,
             .wide_tasks = true};
   }
-  // Tiles read `b` in place, unless its row stride would map its rows to a few cache sets.
-  if (row_bytes % 512 == 0) return for_copies(product, microkernels);
+  // Tiles read `b` in place. If its stride maps its rows to a few cache sets, a second row of tiles finds them evicted.
+  // That costs more than a copy only where a tile reads one cache line of each row.
+  if (row_bytes % 512 == 0 && product.m > microkernels.mr && microkernels.nr <= 16) return for_copies(product, microkernels);
   return {.multiply = microkernels.tiles,
           .kc = even_part(product.k, kc_at_least(48, product), 4),
           .mc = 16 * microkernels.mr,

@@ -37,19 +37,21 @@ void widen_rows(const T* from, Index row_stride, Index rows, Index columns, Pane
 
 template <class T>
 void widen_columns(const T* from, Index column_stride, Index rows, Index columns, Panels to) {
-  if constexpr (std::is_same_v<T, float>) {
-    if (rows == column_stride && deinterleaves(rows)) {
-      for (Index column = 0; column < columns; column += kNr) {
-        deinterleave_rows<true>(from + column * rows, std::min<Index>(kNr, columns - column), rows, place_in(to, 0, column), to.row_stride);
-      }
-      return;
+  if (rows == column_stride && deinterleaves(rows)) {
+    for (Index column = 0; column < columns; column += kNr) {
+      deinterleave_rows<true>(from + column * rows, std::min<Index>(kNr, columns - column), rows, place_in(to, 0, column), to.row_stride);
     }
+    return;
   }
   for (Index column = 0; column < columns; column += kLanes, from += kLanes * column_stride) {
     float* top = place_in(to, 0, column);
     Index row = 0;
     for (; columns - column >= kLanes && rows - row >= kLanes; row += kLanes) {
       transpose_square(from + row, column_stride, kLanes, kLanes, top + row * to.row_stride, to.row_stride);
+    }
+    if (row < rows && columns - column >= kLanes) {
+      transpose_square(from + row, column_stride, (rows - row) % kLanes, kLanes, top + row * to.row_stride, to.row_stride);
+      continue;
     }
     for (; row < rows; row += kLanes) {
       transpose_square(from + row, column_stride, rows - row, columns - column, top + row * to.row_stride,
@@ -62,11 +64,12 @@ template <class T>
 void widen_scattered(const T* from, Index row_stride, Index column_stride, Index rows, Index columns,
                      Panels to) {
   for (Index row = 0; row < rows; ++row, from += row_stride) {
-    for (Index column = 0; column < columns; column += kLanes) {
-      T gathered[kLanes];
-      KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i)
-        gathered[i] = column + i < columns ? from[(column + i) * column_stride] : T{};
-      Simd::store(place_in(to, row, column), Simd::load(gathered));
+    for (Index first = 0; first < columns; first += kNr) {
+      // A whole panel at once, so that the loads do not wait for the stores just before them.
+      const Index count = std::min<Index>(kNr, columns - first);
+      T gathered[kNr] = {};
+      for (Index i = 0; i < count; ++i) gathered[i] = from[(first + i) * column_stride];
+      for (Index i = 0; i < count; i += kLanes) Simd::store(place_in(to, row, first + i), Simd::load(gathered + i));
     }
   }
 }
@@ -77,7 +80,8 @@ void widen_alternate(const T* from, Index row_stride, Index rows, Index columns,
   for (Index row = 0; row < rows; ++row, from += row_stride) {
     for (Index column = 0; column < columns; column += kLanes) {
       Float pair[2];
-      load_vectors(pair, from + 2 * column, 2 * (columns - column) - 1);
+      columns - column > kLanes ? load_vectors(pair, from + 2 * column)
+                                : load_vectors(pair, from + 2 * column, 2 * (columns - column) - 1);
       Simd::store(place_in(to, row, column), every_other<0>(pair[0], pair[1], kEachLane));
     }
   }

@@ -29,9 +29,19 @@ KP_INLINE void dot_tile(const Block& block, Index row, Index column, Index spaci
     accumulate_dots(sums, a + done, a_stride, b + done, b_stride, kLanes);
   if (done < depth) accumulate_dots(sums, a + done, a_stride, b + done, b_stride, depth % kLanes);
 
+  // Both kinds of reduction add the lanes in the same order.
+  constexpr int kCount = Rows * Columns, kTogether = (kCount + kLanes / 2) / kLanes * kLanes;
+  float totals[std::max(kCount, kTogether)];
+  KP_UNROLLED_FOR (int first = 0; first < kTogether; first += kLanes) {
+    Float some[kLanes];
+    KP_UNROLLED_FOR (int i = 0, at = first; i < kLanes; ++i, ++at) some[i] = at < kCount ? sums[at / Columns][at % Columns] : Float{};
+    Simd::store(totals + first, fold_each<Fold::kSum>(some));
+  }
+  KP_UNROLLED_FOR (int at = kTogether; at < kCount; ++at) totals[at] = fold<Fold::kSum>(sums[at / Columns][at % Columns])[0];
+
   KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) {
     KP_UNROLLED_FOR (int c = 0; c < Columns; ++c) {
-      float value = Simd::sum(sums[r][c]) * block.alpha;
+      float value = totals[r * Columns + c] * block.alpha;
       if (block.addend) value += block.addend[(row + r) * block.addend_stride + column + c * spacing];
       block.c[(row + r) * block.c_stride + column + c * spacing] = value;
     }
@@ -44,8 +54,9 @@ template <int Rows, class T>
   // A tile's columns are `each` apart, so the next tile's follow them in memory, and each is one long stream.
   const Index each = block.columns / kColumns;
   for (Index column = 0; column < each; ++column) dot_tile<Rows, kColumns, T>(block, row, column, each);
-  for (Index column = each * kColumns; column < block.columns; ++column)
-    dot_tile<Rows, 1, T>(block, row, column, 0);
+  Index column = each * kColumns;
+  if (kColumns > 2 && column + 2 <= block.columns) dot_tile<Rows, 2, T>(block, row, column, 1), column += 2;
+  for (; column < block.columns; ++column) dot_tile<Rows, 1, T>(block, row, column, 0);
 }
 
 template <class T, int Rows = kFewRows>

@@ -56,24 +56,8 @@ void share_out(Split& down, Split& across, int threads, Index products, double w
   if (!blocking.wide_tasks) down.refine(divide_up(wanted, across.parts), 4 * down.unit);
 }
 
-// Rewrites a matrix times a vector as that vector times the transposed matrix, since the paths can stream
-// only `b`.
-Product transposed(const Product& product) {
-  Product transposed = product;
-  std::swap(transposed.m, transposed.n);
-  transposed.a = {product.b.data, product.b.dtype, 1, product.packed ? 1 : product.b.row_stride};
-  transposed.b = product.a.transposed();
-  transposed.addend = product.addend.transposed();
-  transposed.out.row_stride = transposed.n;
-  transposed.packed = false;
-  return transposed;
-}
-
 void run_blocked(const Batch& batch, const Microkernels& microkernels, Path path, int threads) {
-  const bool by_vector = batch.first().n == 1 && batch.first().m > 1;
-  const bool transposes =
-      by_vector && (path == Path::kDots || (path == Path::kRows && batch.first().a.column_stride != 1));
-  const Product first = transposes ? transposed(batch.first()) : batch.first();
+  const Product& first = batch.first();
   const Blocking blocking = choose_blocking(first, microkernels, path);
   const double work = double(batch.count()) * std::max<Index>(first.m, kFewRows) * first.n * first.k;
   threads = static_cast<int>(std::clamp<double>(work / kWorkPerThread, 1, threads));
@@ -93,7 +77,7 @@ void run_blocked(const Batch& batch, const Microkernels& microkernels, Path path
       const Index i = task / across.parts % down.parts, j = task % across.parts;
       const Index row = down.start(i), column = across.start(j);
       const Product product = batch[task / (down.parts * across.parts)];
-      compute(transposes ? transposed(product) : product, microkernels, blocking,
+      compute(product, microkernels, blocking,
               {row, column, down.start(i + 1) - row, across.start(j + 1) - column});
     }
   });
@@ -105,8 +89,13 @@ void run(const Batch& batch, const Microkernels& microkernels, Path path, int th
   const Product& first = batch.first();
   if (first.m == 0 || first.n == 0 || batch.count() == 0) return;
   if (path == Path::kNarrow && suits_narrow(first, microkernels)) return run_narrow(batch, microkernels, threads);
-  if (!batch.shares_b() || first.m >= kRowsWithoutStacking || first.n == 1)
-    return run_blocked(batch, microkernels, path, threads);
+  if (first.n == 1 && first.m > 1 && (path == Path::kDots || (path == Path::kRows && first.a.column_stride != 1))) {
+    // The paths can stream only `b`.
+    Batch turned = batch;
+    turned.transpose();
+    return run_blocked(turned, microkernels, path, threads);
+  }
+  if (!batch.shares_b() || first.m >= kRowsWithoutStacking) return run_blocked(batch, microkernels, path, threads);
   Batch fewer = batch, stacked;
   fewer.stack_rows(stacked);
   run_blocked(fewer, microkernels, path, threads);

@@ -55,6 +55,9 @@ struct NarrowBlock {
   float alpha;
 };
 
+// Up to this many columns, `narrow` lays the rows of a product along the lanes, if they are contiguous in `a`.
+constexpr int kTallColumns = 8;
+
 // Float32 rows of `a`, and where `pack_a` puts them: in the panels that their transpose would have as a `b`.
 struct PackingOfA {
   const float* a;

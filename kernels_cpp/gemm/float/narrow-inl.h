@@ -5,32 +5,51 @@
 // Eight accumulators hide the multiply-add's latency.
 constexpr int kNarrowRows = 8;
 
+// How many rows ahead a deep product prefetches `b`.
+constexpr Index kPrefetched = 64;
+
 // The longest dot products that are summed by deinterleaving.
 constexpr int kShortDot = 8;
+
+// Accumulates `steps` times `Chains` k. Each chain takes every so many, so that a tile of few rows has enough sums.
+template <int Chains, int Rows>
+KP_INLINE void add_narrow_terms(Float (&sums)[Rows], const NarrowBlock& block, const FirstLanes<>& columns,
+                                Index steps, const float*& a, const float*& b) {
+  Float chains[Chains][Rows];
+  KP_FOR_TILE (i, Chains, r, Rows) chains[i][r] = i ? Float{} : sums[r];
+  for (; steps; --steps) {
+    if (Chains > 1) __builtin_prefetch(b + kPrefetched * block.b.row_stride), __builtin_prefetch(b + (kPrefetched + Chains / 2) * block.b.row_stride);
+    KP_UNROLLED_FOR (int i = 0; i < Chains; ++i, a += block.a_column_stride, b += block.b.row_stride) {
+      keep_in_register(a);
+      const Float row = columns.load(b);
+      KP_UNROLLED_FOR (int r = 0; r < Rows; ++r)
+        Simd::accumulate(chains[i][r], Simd::broadcast(a[r * block.a.row_stride]), row);
+    }
+  }
+  KP_FOR_TILE (i, Chains, r, Rows) sums[r] = i ? sums[r] + chains[i][r] : chains[0][r];
+}
 
 // A tile of `Rows` by at most one vector, in each product.
 template <int Rows>
 [[gnu::noinline]] void narrow_tiles(const NarrowBlock& given) {
+  constexpr int kChains = std::min(kNarrowRows / Rows, 4);
   const NarrowBlock block = given;  // a copy, or every store would force a reload
+  const FirstLanes<> columns{block.columns};
+  const Index chained = kChains > 1 && block.depth >= 32 ? block.depth / kChains : 0;
   const float *a = block.a.data, *b = block.b.data, *addend = block.addend.data;
   float* c = block.c.data;
   for (Index left = block.count; left; --left, a += block.a.next, b += block.b.next, c += block.c.next) {
     Float sums[Rows];
     KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) sums[r] = Float{};
     const float *a_at = a, *b_at = b;
-    for (Index k = block.depth; k; --k, a_at += block.a_column_stride, b_at += block.b.row_stride) {
-      keep_in_register(a_at);
-      const Float row = load_up_to(b_at, block.columns);
-      KP_UNROLLED_FOR (int r = 0; r < Rows; ++r)
-        Simd::accumulate(sums[r], Simd::broadcast(a_at[r * block.a.row_stride]), row);
-    }
+    if (chained) add_narrow_terms<kChains>(sums, block, columns, chained, a_at, b_at);
+    add_narrow_terms<1>(sums, block, columns, block.depth - chained * kChains, a_at, b_at);
     KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) sums[r] *= block.alpha;
     if (addend) {
-      KP_UNROLLED_FOR (int r = 0; r < Rows; ++r)
-        sums[r] += load_up_to(addend + r * block.addend.row_stride, block.columns);
+      KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) sums[r] += columns.load(addend + r * block.addend.row_stride);
       addend += block.addend.next;
     }
-    KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) store_up_to(c + r * block.c.row_stride, sums[r], block.columns);
+    KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) columns.store(c + r * block.c.row_stride, sums[r]);
   }
 }
 
@@ -38,6 +57,51 @@ template <int Rows = kNarrowRows>
 KP_INLINE void narrow_tiles_of(const NarrowBlock& block) {
   if (block.rows == Rows) return narrow_tiles<Rows>(block);
   if constexpr (Rows > 1) narrow_tiles_of<Rows - 1>(block);
+}
+
+// A tile of `Columns` by some vectors of rows, for an `a` whose columns are contiguous. `count` is its rows.
+template <int Columns, int Vectors>
+KP_INLINE void tall_tile(const NarrowBlock& block, Index row, Index count) {
+  Float sums[Vectors][Columns];
+  KP_FOR_TILE (v, Vectors, j, Columns) sums[v][j] = Float{};
+  const FirstLanes<> rows{count};
+  const float *a = block.a.data + row, *b = block.b.data;
+  for (Index k = block.depth; k; --k, a += block.a_column_stride, b += block.b.row_stride) {
+    Float values[Vectors];
+    Vectors == 1 ? void(values[0] = rows.load(a)) : load_vectors(values, a);
+    KP_FOR_TILE (j, Columns, v, Vectors) Simd::accumulate(sums[v][j], Simd::broadcast(b[j]), values[v]);
+  }
+  KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
+    KP_UNROLLED_FOR (int j = 0; j < Columns; ++j) {
+      sums[v][j] *= block.alpha;
+      if (block.addend.data && !block.addend.row_stride) sums[v][j] += block.addend.data[j];
+    }
+    interleave(sums[v]);
+    const Index first = (row + v * kLanes) * Columns, values = (count - v * kLanes) * Columns;
+    if (block.addend.row_stride) {
+      Float addend[Columns];
+      load_vectors(addend, block.addend.data + first, values);
+      KP_UNROLLED_FOR (int j = 0; j < Columns; ++j) sums[v][j] += addend[j];
+    }
+    store_vectors(block.c.data + first, sums[v], values);
+  }
+}
+
+template <int Columns>
+[[gnu::noinline]] void tall_tiles(const NarrowBlock& given) {
+  constexpr int kVectors = std::min(kAccumulators / 2 / Columns + (kAccumulators / 2 < Columns), 4), kRows = kVectors * kLanes;
+  const NarrowBlock block = given;
+  Index row = 0;
+  for (; row + kRows <= block.rows; row += kRows) tall_tile<Columns, kVectors>(block, row, kRows);
+  for (; row < block.rows; row += kLanes) tall_tile<Columns, 1>(block, row, std::min<Index>(block.rows - row, kLanes));
+}
+
+// Returns false if there are too many columns.
+template <int Columns = kTallColumns>
+KP_INLINE bool try_tall(const NarrowBlock& block) {
+  if (block.columns == Columns) return tall_tiles<Columns>(block), true;
+  if constexpr (Columns > 1) return try_tall<Columns - 1>(block);
+  return false;
 }
 
 // For dot products: scales and stores `count` of them, from `first` on.
@@ -99,15 +163,24 @@ KP_INLINE Float sums_by_lane(const float* a, const float* b, Index depth) {
   const float *a = block.a.data, *b = block.b.data;
   for (Index first = 0; first < block.count; first += kLanes) {
     const Index count = std::min<Index>(kLanes, block.count - first);
-    Float sums[kLanes];
-    if (count == kLanes && block.depth <= kLanes) {
-      KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i, a += block.a.next, b += block.b.next)
-        sums[i] = load_up_to(a, block.depth) * load_up_to(b, block.depth);
-    } else {
-      for (Index i = 0; i < count; ++i, a += block.a.next, b += block.b.next)
-        sums[i] = sums_by_lane(a, b, block.depth);
-      for (Index i = count; i < kLanes; ++i) sums[i] = Float{};
+    if (count == kLanes && block.depth < 4 * kLanes) {
+      Float sums[kLanes];
+      KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i) sums[i] = Float{};
+      for (Index k = 0; k < block.depth; k += kLanes) {
+        const FirstLanes<> terms{block.depth - k};
+        const float *a_at = a + k, *b_at = b + k;
+        KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i) {
+          if (i) keep_in_register(a_at += block.a.next), keep_in_register(b_at += block.b.next);
+          Simd::accumulate(sums[i], terms.load(a_at), terms.load(b_at));
+        }
+      }
+      store_dots(block, fold_each<Fold::kSum>(sums), first, kLanes);
+      a += kLanes * block.a.next, b += kLanes * block.b.next;
+      continue;
     }
+    Float sums[kLanes];
+    for (Index i = 0; i < count; ++i, a += block.a.next, b += block.b.next) sums[i] = sums_by_lane(a, b, block.depth);
+    for (Index i = count; i < kLanes; ++i) sums[i] = Float{};
     store_dots(block, fold_each<Fold::kSum>(sums), first, count);
   }
 }
@@ -141,6 +214,9 @@ KP_INLINE bool try_dots_by_rows(NarrowBlock block) {
 }
 
 void narrow(const NarrowBlock& whole) {
+  const bool is_tall = whole.count == 1 && whole.rows > std::max<Index>(whole.columns, 4) && whole.a.row_stride == 1;
+  const bool is_dense = whole.c.row_stride == whole.columns && (whole.addend.row_stride == 0 || whole.addend.row_stride == whole.columns);
+  if (is_tall && is_dense && try_tall(whole)) return;
   if (whole.columns == 1) {
     if (whole.rows == 1 && try_dots(whole)) return;
     if (whole.rows * whole.depth >= 8 * kLanes && try_dots_by_rows(whole)) return;

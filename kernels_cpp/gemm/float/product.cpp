@@ -36,6 +36,15 @@ Batch::Axis Batch::take_longest_axis() {
   return take_axis(best);
 }
 
+void Batch::transpose() {
+  const Matrix a = first_.a;
+  first_.a = first_.b.transposed(), first_.b = a.transposed(), first_.addend = first_.addend.transposed();
+  std::swap(first_.m, first_.n);
+  first_.out.row_stride = first_.n;
+  first_.packed = false;
+  for (int axis = 0; axis < axis_count_; ++axis) std::swap(axes_[axis].a_stride, axes_[axis].b_stride);
+}
+
 void Batch::stack_rows(Batch& stacked) {
   stacked = Batch(first_);
   while (shares_b()) {

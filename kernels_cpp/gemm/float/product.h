@@ -24,7 +24,7 @@ struct Product {
   Matrix addend;  // float32; no data if there is none
   float alpha, beta;
   Activation activation;
-  bool packed;             // `b` is in the layout of packing.h, and its strides mean nothing
+  bool packed;             // `b` is in the layout of packing.h, and its strides hold only if it is one panel
   const Decoder* decoder;  // if there is one, it replaces `b`, and the path must be kBlocked
   const Batch* stacked;    // if there is one, the rows of `a` are those of each of its products in turn
 };
@@ -47,6 +47,9 @@ class Batch {
 
   // Removes an axis that is worth a loop of its own. There must be one.
   Axis take_longest_axis();
+
+  // Makes a row times a matrix into the transposed matrix times a column, or the reverse. The results stay the same.
+  void transpose();
 
   // Whether the products along the innermost axis have the same `b`.
   bool shares_b() const { return axis_count_ && axes_[0].b_stride == 0; }

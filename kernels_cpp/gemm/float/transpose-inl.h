@@ -14,12 +14,13 @@ KP_INLINE void transpose_square(const T* from, Index column_stride, Index rows, 
 }
 
 // A square would be mostly empty for so few components.
-constexpr bool deinterleaves(Index components) { return components >= 2 && components <= 4; }
+constexpr int kFewComponents = kLanes == 16 ? 8 : 4;
+constexpr bool deinterleaves(Index components) { return components >= 2 && components <= kFewComponents; }
 
 // From `count` rows of `components` values, to a row for each component. With `kPads`, those are padded with
 // zeros to whole vectors.
-template <bool kPads, int K = 4>
-KP_INLINE void deinterleave_rows(const float* from, Index count, Index components, float* to, Index to_stride) {
+template <bool kPads, int K = kFewComponents, class T>
+void deinterleave_rows(const T* from, Index count, Index components, float* to, Index to_stride) {
   if constexpr (K > 2) {
     if (components < K) return deinterleave_rows<kPads, K - 1>(from, count, components, to, to_stride);
   }
@@ -34,7 +35,7 @@ KP_INLINE void deinterleave_rows(const float* from, Index count, Index component
 }
 
 // The inverse, without padding.
-template <int K = 4>
+template <int K = kFewComponents>
 KP_INLINE void interleave_rows(const float* from, Index from_stride, Index components, Index count, float* to) {
   if constexpr (K > 2) {
     if (components < K) return interleave_rows<K - 1>(from, from_stride, components, count, to);
@@ -43,10 +44,7 @@ KP_INLINE void interleave_rows(const float* from, Index from_stride, Index compo
     Float vectors[K];
     KP_UNROLLED_FOR (int i = 0; i < K; ++i) vectors[i] = load_up_to(from + i * from_stride + done, count - done);
     interleave(vectors);
-    KP_UNROLLED_FOR (int i = 0; i < K; ++i) {
-      const Index at = done * K + i * kLanes;
-      if (at < count * K) store_up_to(to + at, vectors[i], count * K - at);
-    }
+    store_vectors(to + done * K, vectors, (count - done) * K);
   }
 }
 

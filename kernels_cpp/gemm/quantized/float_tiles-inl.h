@@ -32,7 +32,8 @@ struct FloatTile {
   }
 
   template <int Rows, int Panels, class Reader>
-  [[gnu::noinline]] static void run(const Block& block, const Place& place, Reader reader) {
+  [[gnu::noinline]] static void run(const Block& block, const Place& place, const Reader& given) {
+    Reader reader = given;
     constexpr int kVectors = Panels * kPerPanel, kBits = Reader::kBits, kLines = kTurnLines<kBits>;
     const Index block_unrolls = block.block_unrolls, count = block.unrolls / block_unrolls;
     const WeightPanels b = place.b;

@@ -149,7 +149,6 @@ struct NbitsTile : PlainTile<typename Dot::Element> {
 
   template <Blocks kBlocks, int Rows, int Panels, class Reader>
   [[gnu::noinline]] static void sum_blocks(const Block& block, const Place& place, const Reader& given) {
-    // By value it would be copied as one vector, which waits until the last tile's stores have all landed.
     Reader reader = given;
     constexpr int kVectors = Panels * kPerPanel;
     constexpr bool kFromStart = kBlocks == Blocks::kSymmetric32;
@@ -265,7 +264,8 @@ struct DynamicTile : PlainTile<typename Dot::Element> {
   }
 
   template <int Rows, int Panels, class Reader>
-  [[gnu::noinline]] static void run(const Block& block, const Place& place, Reader reader) {
+  [[gnu::noinline]] static void run(const Block& block, const Place& place, const Reader& given) {
+    Reader reader = given;
     constexpr int kVectors = Panels * kPerPanel;
     const char* a = group_at<Element>(block, place.row);
     Cursor<uint32_t, Panels> words(place.b.words);

@@ -20,10 +20,12 @@ struct PackedNarrowing {
   static constexpr int kRuns = 4;
 
   KP_INLINE static void store(const Requantization& job, const Float (&values)[4][1], uint8_t* out) {
-    const Bits words = Bits(pack_quarters(job, {values[0][0], values[1][0], values[2][0], values[3][0]}));
-    const Bits in_order =
-        __builtin_shufflevector(words, words, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15);
-    std::memcpy(out, &in_order, sizeof in_order);
+    _mm512_storeu_si512(out, pack_in_order(job, values));
+  }
+  template <int Runs>
+  KP_INLINE static void store_part(const Requantization& job, const Float (&values)[Runs][1], uint8_t* out, Index count) {
+    const __m512i bytes = pack_in_order(job, values);
+    _mm256_mask_storeu_epi8(out, uint32_t((uint64_t{1} << count) - 1), __builtin_shufflevector(bytes, bytes, 0, 1, 2, 3));
   }
 };
 

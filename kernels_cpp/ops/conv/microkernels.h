@@ -8,6 +8,10 @@
 
 namespace kp::conv {
 
+// Rounding errors can all have one sign, and a float32 sum of many more terms than this then errs by over
+// 1e-4.
+constexpr Index kMaxKc = 1280;
+
 // For runs that are often too short to repay a call of memcpy.
 KP_INLINE void copy_few(const uint8_t* from, Index count, uint8_t* to) {
   if (count < 8 || count > 32) return void(std::memcpy(to, from, count));
@@ -67,6 +71,28 @@ struct PlanesBlock {
   const float* bias;
   float* out;
   Index out_stride;  // from one output to the next
+  bool streams;  // whether `x` comes from beyond the L2 cache
+};
+
+constexpr int kSlidingRows = 8, kMostSlidingTaps = 7;
+
+// Taps of a window that read consecutive rows of one plane.
+struct TapColumn {
+  Index taps;
+  Index offset, weight;  // of the first, in SlidingBlock's `x` and `weights`
+};
+
+// One output of a convolution on planes. It reads `x` for whole tiles.
+struct SlidingBlock {
+  Index rows, columns;
+  const float* x;
+  Index pitch;
+  const TapColumn* taps;  // sorted by falling height, and ended by one of no taps
+  const float* weights;
+  Index weights_stride;  // within a column
+  float bias;
+  float* out;
+  Index out_stride;
 };
 
 // Winograd's F(n x n, 3 x 3) transforms a tile of (n + 2)^2 input pixels into as many values, called
@@ -126,6 +152,7 @@ struct Microkernels {
   void (*requantize)(const Requantization&);
 
   void (*planes)(const PlanesBlock&);
+  void (*slide)(const SlidingBlock&);
   // Copies float32 of any strides into rows, and writes nothing else.
   void (*sample_plane)(const gemm::Matrix& from, Index rows, Index columns, float* to, Index to_stride);
 };
@@ -151,6 +178,18 @@ struct ByteDepthwise {
 
   void (*pack)(const Filters&, const Requantization&, void* packed);
   void (*run)(const IndirectRow<uint8_t>&, const Requantization&, const void* packed);
+};
+
+// A 1 by 1 convolution of unsigned bytes, by weights whose zero points are all 128. The tiles subtract that.
+struct BytePointwise {
+  static constexpr Index kMaxDepth = 256;
+
+  // It reads all of a Requantization but the sums and the terms.
+  using Run = void (*)(const BytePointwise&, const Requantization&);
+
+  const uint8_t* const* table;  // each pixel's channels
+  Index depth;                  // a multiple of 4, but not 0
+  gemm::quantized::Lines<uint32_t> words;
 };
 
 // The transforms of F(2 x 2, 3 x 3) in integers, which is exact. They take channels a k-unroll at a time, and

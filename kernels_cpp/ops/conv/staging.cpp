@@ -69,24 +69,44 @@ void copy_bytes(const Matrix& from, const Matrix& to, Index rows, Index columns)
   }
 }
 
+// The pitch of a float32 copy. `widen` can write short rows without gaps, and pads the others to whole vectors.
+Index pitch_for(Index columns, const gemm::floats::Microkernels& floats) {
+  return columns < floats.lanes ? columns : round_up(columns, floats.lanes);
+}
+
+// These two take dense rows as one.
+void widen_rows(const Matrix& from, Index rows, Index columns, void* to, Index pitch, const gemm::floats::Microkernels& floats) {
+  if (from.column_stride == 1 && from.row_stride == columns && pitch == columns) columns *= std::exchange(rows, 1);
+  floats.widen(from, rows, columns, {to, KP_FLOAT32, pitch, floats.nr});
+}
+
+void round_rows(const Matrix& from, Index rows, Index columns, const Matrix& to, const gemm::floats::Microkernels& floats) {
+  if (from.row_stride == columns && to.row_stride == columns) columns *= std::exchange(rows, 1);
+  floats.finish(from, rows, columns, Activation::kNone, to);
+}
+
 // Sets to[column][row] = from[row][column], where both have contiguous rows and at least one is float32.
 void transpose(const Matrix& from, const Matrix& to, Index rows, Index columns,
                const gemm::floats::Microkernels& floats) {
+  if (rows == 0 || columns == 0) return;
   const auto floats_of = [](const Matrix& matrix) { return static_cast<float*>(matrix.data); };
   if (from.dtype == to.dtype)
     return floats.transpose(floats_of(from), from.row_stride, rows, columns, floats_of(to), to.row_stride);
-  const Scratch scratch((kRun * kRun + kWidestVector) * sizeof(float));
+  // A block is long where the other side is short, and dense, so that it is converted as one run.
+  const Index tall = std::min(rows, kRun * kRun / std::min(columns, kRun)), wide = std::min(columns, kRun * kRun / tall);
+  const Scratch scratch((2 * tall * wide + kRun * kWidestVector) * sizeof(float));
   float* const block = scratch.as<float>();
-  for (Index top = 0; top < rows; top += kRun) {
-    for (Index left = 0; left < columns; left += kRun) {
-      const Index height = std::min(kRun, rows - top), width = std::min(kRun, columns - left);
+  for (Index top = 0; top < rows; top += tall) {
+    for (Index left = 0; left < columns; left += wide) {
+      const Index height = std::min(tall, rows - top), width = std::min(wide, columns - left);
       const Matrix source = from.from(top, left), target = to.from(left, top);
       if (from.dtype == KP_FLOAT32) {
-        floats.transpose(floats_of(source), source.row_stride, height, width, block, kRun);
-        floats.finish({block, KP_FLOAT32, kRun, 1}, width, height, Activation::kNone, target);
+        floats.transpose(floats_of(source), source.row_stride, height, width, block, height);
+        round_rows({block, KP_FLOAT32, height, 1}, width, height, target, floats);
       } else {
-        floats.widen(source, height, width, {block, KP_FLOAT32, kRun, floats.nr});
-        floats.transpose(block, kRun, height, width, floats_of(target), target.row_stride);
+        const Index pitch = pitch_for(width, floats);
+        widen_rows(source, height, width, block, pitch, floats);
+        floats.transpose(block, pitch, height, width, floats_of(target), target.row_stride);
       }
     }
   }
@@ -150,9 +170,9 @@ void widen(const Images& source, const Images& target, const gemm::floats::Micro
   for_each_run(source, target, [&](const Matrix& from, const Matrix& to, Index pixels) {
     if (from.dtype == KP_FLOAT32 && from.row_stride == 1 && to.row_stride == source.channels)
       return transpose(from.transposed(), to, source.channels, pixels, floats);
-    for (Index pixel = 0; pixel < pixels; pixel += kRun) {
-      floats.widen(from.from(pixel, 0), std::min(kRun, pixels - pixel), source.channels,
-                   {to.from(pixel, 0).data, KP_FLOAT32, to.row_stride, floats.nr});
+    const Index at_once = from.column_stride == 1 ? pixels : kRun;
+    for (Index pixel = 0; pixel < pixels; pixel += at_once) {
+      widen_rows(from.from(pixel, 0), std::min(at_once, pixels - pixel), source.channels, to.from(pixel, 0).data, to.row_stride, floats);
     }
   });
 }
@@ -161,9 +181,9 @@ void narrow(const Images& source, const Images& target, const gemm::floats::Micr
   for_each_run(source, target, [&](const Matrix& from, const Matrix& to, Index pixels) {
     const Index channels = source.channels;
     if (from.row_stride == 1 && to.row_stride == 1) {
-      floats.finish(from.transposed(), channels, pixels, Activation::kNone, to.transposed());
+      round_rows(from.transposed(), channels, pixels, to.transposed(), floats);
     } else if (from.column_stride == 1 && to.column_stride == 1) {
-      floats.finish(from, pixels, channels, Activation::kNone, to);
+      round_rows(from, pixels, channels, to, floats);
     } else if (from.column_stride == 1) {
       transpose(from, to.transposed(), pixels, channels, floats);
     } else {
@@ -174,8 +194,7 @@ void narrow(const Images& source, const Images& target, const gemm::floats::Micr
 
 Stage floats_from(const Images& x, const gemm::floats::Microkernels& floats) {
   if (x.dtype == KP_FLOAT32 && x.channel_stride == 1) return {};
-  const Index pitch = x.channels < floats.lanes ? x.channels : round_up(x.channels, floats.lanes);
-  return {KP_FLOAT32, pitch, [&floats](const Images& from, const Images& to) { widen(from, to, floats); }};
+  return {KP_FLOAT32, pitch_for(x.channels, floats), [&floats](const Images& from, const Images& to) { widen(from, to, floats); }};
 }
 
 Stage floats_to(const Images& y, const gemm::floats::Microkernels& floats) {

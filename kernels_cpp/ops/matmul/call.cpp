@@ -20,7 +20,8 @@ void complete(Product& product, const kp_call& call) {
   product.out = {call.out->data, call.out->dtype, product.n, 1};
   product.packed = call.packed;
   product.decoder = nullptr, product.stacked = nullptr;
-  if (call.packed) product.b.data = call.packed;
+  // If it has only one panel, that is a row-major matrix.
+  if (call.packed) product.b = {call.packed, product.b.dtype, product.n, 1};
 }
 
 }  // namespace

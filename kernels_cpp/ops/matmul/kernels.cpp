@@ -56,11 +56,15 @@ constexpr char kTypes[] = "b_dtype in ('float32', 'float16', 'bfloat16') and a_d
 // Where each path is the fastest.
 constexpr char kPreferRows[] = "(rows <= 16 and not trans_b) or (n == 1 and trans_a)";
 constexpr char kPreferDots[] =
-    "(trans_b and not prepacked and rows <= 24 and k >= 16 * rows) or (n <= 6 and k >= 16 * n and not "
-    "trans_a)";
-constexpr char kPreferSmall[] = "k * n <= 4096 and not trans_b and (n > 6 or rows * k <= 256)";
+    "(trans_b and not prepacked and rows <= 24 and k >= 8 * rows) or (n <= 6 and k >= 16 * n and not trans_a)";
+constexpr char kPreferSmall[] = "(k * n <= 4096 or k <= 8) and not trans_b and n > 8";
+
+// Few columns; a batch of small products; a row times many short columns.
 constexpr char kPreferNarrow[] =
-    "(n <= 16 and k <= 64 and not (trans_b and k * n > 128)) or (m == 1 and n == 1) or (rows <= 16 and n <= 16 and not trans_b and n > 1)";
+    "(n <= 8 and (n > 1 or not trans_a or rows < 64 or k <= 16)) or (not prepacked and n > 1 and ("
+    "(n <= 64 and (not trans_b or k < 64)) or "
+    "(8 * rows <= batch * m and n <= 256 and m * k * n <= 1048576) or "
+    "(trans_b and m == 1 and 4 < k <= 24)))";
 
 // For SME. A small product does not repay entering and leaving streaming mode. `a` is packed by transposing
 // its rows through ZA, so a transposed `a` would be transposed twice.

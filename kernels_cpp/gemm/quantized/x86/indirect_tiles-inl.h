@@ -21,7 +21,8 @@ struct IndirectTile : PlainTile<int8_t> {
   }
 
   template <int Rows, int Panels, class Reader>
-  [[gnu::noinline]] static void run(const Block& block, const Place& place, Reader reader) {
+  [[gnu::noinline]] static void run(const Block& block, const Place& place, const Reader& given) {
+    Reader reader = given;
     constexpr int kVectors = Panels * kPerPanel;
     const ByteSegments& a = block.segments;
     Cursor<uint32_t, Panels> words(place.b.words);

@@ -179,7 +179,8 @@ struct OutlierSplitTile : DynamicTile<SmallBytes> {
 
   // `block.unrolls` must not be zero.
   template <int Rows, int Panels, class Reader>
-  [[gnu::noinline]] static void run(const Block& block, const Place& place, Reader reader) {
+  [[gnu::noinline]] static void run(const Block& block, const Place& place, const Reader& given) {
+    Reader reader = given;
     constexpr int kVectors = Panels * kPerPanel;
     const char* a = group_at<int16_t>(block, place.row);
     Cursor<uint32_t, Panels> words(place.b.words);

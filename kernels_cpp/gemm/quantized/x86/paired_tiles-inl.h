@@ -55,7 +55,8 @@ struct PairedTile : DynamicTile<Dot> {
   }
 
   template <int Rows, int Panels, class Reader>
-  [[gnu::noinline]] static void run(const Block& block, const Place& place, Reader reader) {
+  [[gnu::noinline]] static void run(const Block& block, const Place& place, const Reader& given) {
+    Reader reader = given;
     constexpr int kVectors = Panels * kPerPanel;
     const char* a = group_at<int16_t>(block, place.row);
     Lines<uint32_t> words = place.b.words;

@@ -6,10 +6,6 @@
 
 namespace kp::conv::floats {
 
-// Rounding errors can all have one sign, and a float32 sum of many more terms than this then errs by over
-// 1e-4.
-constexpr Index kMaxKc = 1280;
-
 struct Epilogue {
   const float* bias;  // for each output, and then zeros up to a whole vector; never null
   Activation activation;
@@ -25,7 +21,7 @@ void run_indirect(const Convolution& convolution, const Filters& filters, const 
 void run_depthwise(const Convolution& convolution, const float* weights, Index weights_stride,
                    const Epilogue& epilogue, const Microkernels& microkernels, int threads);
 
-// For arrays whose rows are contiguous, and no `adds`. It needs a k of one block, and a window of moderate span.
+// For arrays whose rows are contiguous, and no `adds`. The rows that one window spans must fit the cache.
 bool suits_planes(const Convolution& convolution);
 void run_planes(const Convolution& convolution, const Filters& filters, const Epilogue& epilogue,
                 const Microkernels& microkernels, int threads);

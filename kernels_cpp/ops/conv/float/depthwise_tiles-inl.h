@@ -29,18 +29,26 @@ KP_INLINE void depthwise_tile(const DepthwiseRun& run, Index pixel, Index channe
   }
 }
 
-// The channels after the last whole vector. They are few, so this takes one pixel at a time, for less code.
-[[gnu::noinline]] void depthwise_rest(const DepthwiseRun& run, Index channel) {
-  for (Index pixel = 0; pixel < run.pixels; ++pixel) {
-    Float sum = Simd::load(run.bias + channel);
+// The channels after the last whole vector. One tile serves every window, for less code.
+[[gnu::noinline]] void depthwise_rest(const DepthwiseRun& given, Index channel) {
+  const DepthwiseRun run = given;
+  const FirstLanes<> rest{run.channels - channel};
+  for (Index pixel = 0; pixel < run.pixels; pixel += kDepthwisePixels) {
+    Float sums[kDepthwisePixels];
+    KP_UNROLLED_FOR (int p = 0; p < kDepthwisePixels; ++p) sums[p] = Simd::load(run.bias + channel);
     const float* weights = run.weights + channel;
     for (Index row = 0; row < run.rows; ++row) {
       const float* const* table = run.table + row * run.table_stride + pixel * run.stride;
-      for (Index tap = 0; tap < run.taps; ++tap, weights += run.weights_stride)
-        Simd::accumulate(sum, load_up_to(table[tap] + channel, run.channels - channel), Simd::load(weights));
+      for (Index tap = 0; tap < run.taps; ++tap, ++table, weights += run.weights_stride) {
+        const Float factors = Simd::load(weights);
+        KP_UNROLLED_FOR (int p = 0; p < kDepthwisePixels; ++p)
+          Simd::accumulate(sums[p], rest.load(table[p * run.stride] + channel), factors);
+      }
     }
-    store_up_to(run.out + pixel * run.out_stride + channel,
-                at_most(run.bounds.high, at_least(run.bounds.low, sum)), run.channels - channel);
+    KP_UNROLLED_FOR (int p = 0; p < kDepthwisePixels; ++p) {
+      if (pixel + p == run.pixels) return;
+      rest.store(run.out + (pixel + p) * run.out_stride + channel, at_most(run.bounds.high, at_least(run.bounds.low, sums[p])));
+    }
   }
 }
 

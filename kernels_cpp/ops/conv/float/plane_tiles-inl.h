@@ -5,15 +5,19 @@
 constexpr int kMostPlaneOutputs = kLanes == 16 ? 8 : 4;
 constexpr int plane_vectors_for(int outputs) { return std::min(3 * kMostPlaneOutputs / outputs, 8); }
 
-// `count` is the pixels in the tile's last vector.
+// Computes the terms from `k0` to `end`, and adds those before them from the result. `count` is the pixels in each
+// vector.
 template <int Outputs, int Vectors>
-KP_INLINE void plane_tile(const PlanesBlock& block, Index output, Index pixel, Index count) {
+KP_INLINE void plane_terms(const PlanesBlock& block, Index output, Index pixel, Index count, Index k0, Index end) {
   Float sums[Outputs][Vectors];
   KP_FOR_TILE (o, Outputs, v, Vectors) sums[o][v] = Float{};
-  const float *const x = block.x + pixel, *weights = block.weights + output;
-  for (const Index *offset = block.offsets, *end = offset + block.depth; offset != end; ++offset) {
+  const float *const x = block.x + pixel, *weights = block.weights + k0 * block.weights_stride + output;
+  for (const Index* offset = block.offsets + k0; offset != block.offsets + end; ++offset) {
     const float* source = x + *offset;
     keep_in_register(source);
+    if (Vectors > 1 && block.streams) {
+      KP_UNROLLED_FOR (int at = 0; at < Vectors * kLanes; at += 16) __builtin_prefetch(source + Vectors * kLanes + at, /*write=*/0, /*L2=*/2);
+    }
     if constexpr (Outputs <= Vectors) {
       Float factors[Outputs];
       KP_UNROLLED_FOR (int o = 0; o < Outputs; ++o) factors[o] = Simd::broadcast(weights[o]);
@@ -34,8 +38,15 @@ KP_INLINE void plane_tile(const PlanesBlock& block, Index output, Index pixel, I
   float* out = block.out + output * block.out_stride + pixel;
   KP_UNROLLED_FOR (int o = 0; o < Outputs; ++o, out += block.out_stride) {
     const Float bias = Simd::broadcast(block.bias[output + o]);
-    KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) store_up_to(out + v * kLanes, sums[o][v] + bias, count);
+    KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) 
+      store_up_to(out + v * kLanes, sums[o][v] + (k0 ? load_up_to(out + v * kLanes, count) : bias), count);
   }
+}
+
+template <int Outputs, int Vectors>
+KP_INLINE void plane_tile(const PlanesBlock& block, Index output, Index pixel, Index count) {
+  for (Index k0 = 0; k0 < block.depth; k0 += kMaxKc)
+    plane_terms<Outputs, Vectors>(block, output, pixel, count, k0, std::min(k0 + kMaxKc, block.depth));
 }
 
 template <int Outputs>
@@ -57,33 +68,35 @@ KP_INLINE void plane_tiles_from(const PlanesBlock& block, Index output) {
 
 void planes(const PlanesBlock& block) { plane_tiles_from(block, 0); }
 
+// The last vector of each row is loaded only as far as the row goes.
 template <int kStride>
-KP_INLINE void sample_row(const float* from, Index columns, float* to) {
-  Float vectors[kStride];
-  Index done = 0;
-  for (; done + kLanes + (kStride > 1) <= columns; done += kLanes) {
-    load_vectors(vectors, from + done * kStride);
+KP_INLINE void sample_rows(const float* from, Index from_stride, Index rows, Index columns, float* to, Index to_stride) {
+  const Index whole = (columns - 1) / kLanes * kLanes, reach = (columns - whole - 1) * kStride + 1;
+  const FirstLanes<> last{columns - whole}, loaded{(reach - 1) % kLanes + 1};
+  const Index full = (reach - 1) / kLanes;
+  for (; rows; --rows, from += from_stride, to += to_stride) {
+    Float vectors[kStride];
+    for (Index done = 0; done < whole; done += kLanes) {
+      load_vectors(vectors, from + done * kStride);
+      deinterleave(vectors);
+      Simd::store(to + done, Simd::in_order(vectors[0]));
+    }
+    KP_UNROLLED_FOR (int i = 0; i < kStride; ++i) {
+      const float* const source = from + whole * kStride + std::min<Index>(i, full) * kLanes;
+      vectors[i] = kStride > 1 && i < full ? Simd::load(source) : loaded.load(source);
+    }
     deinterleave(vectors);
-    Simd::store(to + done, vectors[0]);
+    last.store(to + whole, vectors[0]);
   }
-  if (done == columns) return;
-  load_vectors(vectors, from + done * kStride, (columns - done - 1) * kStride + 1);
-  deinterleave(vectors);
-  store_up_to(to + done, vectors[0], columns - done);
 }
 
 void sample_plane(const gemm::Matrix& plane, Index rows, Index columns, float* to, Index to_stride) {
   const float* from = static_cast<const float*>(plane.data);
   const Index row_stride = plane.row_stride, stride = plane.column_stride;
+  if (stride == 1) return sample_rows<1>(from, row_stride, rows, columns, to, to_stride);
+  if (stride == 2) return sample_rows<2>(from, row_stride, rows, columns, to, to_stride);
+  if (stride == 4) return sample_rows<4>(from, row_stride, rows, columns, to, to_stride);
   for (; rows; --rows, from += row_stride, to += to_stride) {
-    if (stride == 1) {
-      sample_row<1>(from, columns, to);
-    } else if (stride == 2) {
-      sample_row<2>(from, columns, to);
-    } else if (stride == 4) {
-      sample_row<4>(from, columns, to);
-    } else {
-      for (Index column = 0; column < columns; ++column) to[column] = from[column * stride];
-    }
+    for (Index column = 0; column < columns; ++column) to[column] = from[column * stride];
   }
 }

@@ -22,9 +22,10 @@ constexpr Index kTasksPerThread = 4;
 
 // One axis of the copy.
 struct Phases {
-  explicit Phases(const Axis& its_axis)
+  // With `apart`, each tap has a plane of its own.
+  explicit Phases(const Axis& its_axis, bool apart = false)
       : axis(its_axis),
-        period(axis.stride / std::gcd(axis.stride, axis.dilation)),
+        period(apart ? axis.taps : axis.stride / std::gcd(axis.stride, axis.dilation)),
         count(std::min(period, axis.taps)),
         halo(shift_of(axis.taps - 1)) {}
 
@@ -61,6 +62,19 @@ Convolution flattened(Convolution convolution) {
   return convolution;
 }
 
+// Whether the sliding tile takes it. That adds in another order, so this must not depend on a slab's height.
+bool slides(const Convolution& convolution) {
+  return convolution.group_outputs() == 1 && convolution.down.dilation == 1 && convolution.down.taps > convolution.down.stride &&
+         convolution.taps() * convolution.group_channels() <= kMaxKc;
+}
+
+// A plane for each tap of a row costs more copying. But then no result is dropped, so they are written in place, and
+// loads cross fewer cache lines.
+bool separates_taps(const Convolution& convolution) {
+  const Index planes = convolution.group_channels() * Phases(convolution.down).count * convolution.across.taps;
+  return convolution.y.height > 1 && planes <= 48 && !slides(convolution);
+}
+
 class Planes {
  public:
   Planes(const Convolution& convolution, const Filters& filters, const Epilogue& epilogue,
@@ -72,27 +86,21 @@ class Planes {
         epilogue_(epilogue),
         microkernels_(microkernels),
         down_(convolution.down),
-        across_(convolution.across),
+        across_(convolution.across, separates_taps(convolution)),
         channels_(convolution.group_channels()),
         outputs_(convolution.group_outputs()),
         in_place_(is_pointwise(convolution) && y_.height == 1 && outputs_ <= kOutputsAtOnce),
+        slides_(slides(convolution)),
+        row_unit_(slides_ ? kSlidingRows : 1),
         planes_(channels_ * down_.count * across_.count),
         pixels_(pixels_for(threads)),
-        columns_(even_part(y_.width, std::max(pixels_ / (1 + down_.halo), kFewestPixels), kFewestPixels)),
+        columns_(even_part(y_.width, std::max(pixels_ / (slides_ ? kSlidingRows / 2 : 1 + down_.halo), kFewestPixels), kFewestPixels)),
         pitch_(columns_ + across_.halo),
-        rows_(even_part(y_.height, std::max<Index>(pixels_ / pitch_, 1), 1)),
+        rows_(even_part(y_.height, std::max<Index>(pixels_ / pitch_, 1), row_unit_)),
         // An odd number of cache lines, so that the planes do not map to the same sets.
-        plane_stride_((divide_up((rows_ + down_.halo) * pitch_, 16) | 1) * 16),
-        offsets_(convolution.taps() * channels_ * sizeof(Index)) {
-    Index* offset = offsets_.as<Index>();
-    for (Index row = 0; row < down_.axis.taps; ++row) {
-      for (Index tap = 0; tap < across_.axis.taps; ++tap) {
-        const Index first = plane_at(0, row % down_.period, tap % across_.period) +
-                            down_.shift_of(row) * pitch_ + across_.shift_of(tap);
-        const Index stride = in_place_ ? x_.channel_stride : plane_stride_;
-        for (Index channel = 0; channel < channels_; ++channel) *offset++ = first + channel * stride;
-      }
-    }
+        plane_stride_((divide_up((round_up(rows_, row_unit_) + down_.halo) * pitch_ + slides_ * kWidestVector, 16) | 1) * 16),
+        table_((convolution.taps() * channels_ + 1) * (slides_ ? sizeof(TapColumn) : sizeof(Index))) {
+    slides_ ? list_columns(table_.as<TapColumn>()) : list_offsets(table_.as<Index>());
   }
 
   void run(int threads) const {
@@ -125,6 +133,35 @@ class Planes {
     return ((row_phase * across_.count + column_phase) * channels_ + channel) * plane_stride_;
   }
 
+  Index offset_of(Index row, Index tap, Index channel) const {
+    if (in_place_) return channel * x_.channel_stride;
+    return plane_at(channel, row % down_.period, tap % across_.period) + down_.shift_of(row) * pitch_ + across_.shift_of(tap);
+  }
+
+  // In the order of the weights.
+  void list_offsets(Index* offset) const {
+    for (Index row = 0; row < down_.axis.taps; ++row) {
+      for (Index tap = 0; tap < across_.axis.taps; ++tap) {
+        const Index first = offset_of(row, tap, 0), stride = offset_of(0, 0, 1);
+        for (Index channel = 0; channel < channels_; ++channel) *offset++ = first + channel * stride;
+      }
+    }
+  }
+
+  void list_columns(TapColumn* column) const {
+    const Index weights_stride = filters_.weights_from(0, 0).row_stride, height = down_.axis.taps, period = down_.period;
+    for (Index taps = kMostSlidingTaps; taps; --taps) {
+      for (Index row = 0; row < height; ++row) {
+        if (row / period % kMostSlidingTaps || std::min<Index>(divide_up(height - row, period), kMostSlidingTaps) != taps) continue;
+        for (Index tap = 0; tap < across_.axis.taps; ++tap) {
+          for (Index channel = 0; channel < channels_; ++channel)
+            *column++ = {taps, offset_of(row, tap, channel), ((row * across_.axis.taps + tap) * channels_ + channel) * weights_stride};
+        }
+      }
+    }
+    *column = {};
+  }
+
   // Leaves the padding as it is.
   void copy_in(const Rectangle& area, Index group, float* copy) const {
     for (Index i = 0; i < down_.count; ++i) {
@@ -142,38 +179,62 @@ class Planes {
     }
   }
 
+  float* result_at(const Rectangle& area, Index output) const {
+    return y_.at<float>(area.image, area.top, area.left) + output * y_.channel_stride;
+  }
+
+  // Applies the activation, and moves the sums into the result unless they are there.
+  void finish(const Rectangle& area, Index output, float* sums, Index stride) const {
+    float* const result = result_at(area, output);
+    if (sums == result && epilogue_.activation == Activation::kNone) return;
+    microkernels_.floats.finish({sums, KP_FLOAT32, stride, 1}, area.rows, area.columns, epilogue_.activation,
+                                {result, KP_FLOAT32, y_.row_stride, 1});
+  }
+
+  void slide(const Rectangle& area, Index group, const float* x) const {
+    const gemm::Matrix weights = filters_.weights_from(group, 0);
+    float* const result = result_at(area, group);
+    microkernels_.slide({.rows = area.rows, .columns = area.columns, .x = x, .pitch = pitch_, .taps = table_.as<TapColumn>(),
+                         .weights = static_cast<const float*>(weights.data),
+                         .weights_stride = down_.period * across_.axis.taps * channels_ * weights.row_stride,
+                         .bias = epilogue_.bias[group], .out = result, .out_stride = y_.row_stride});
+    finish(area, group, result, y_.row_stride);
+  }
+
+  Index sums_stride() const { return round_up(rows_ * pitch_, 16) + 16; }
+
+  // Without `sums`, it writes straight into the result.
+  void multiply(const Rectangle& area, Index group, const float* x, float* sums) const {
+    for (Index column = 0; column < outputs_; column += kOutputsAtOnce) {
+      const Index output = group * outputs_ + column;
+      const gemm::Matrix weights = filters_.weights_from(group, column);
+      const PlanesBlock block{.outputs = std::min(kOutputsAtOnce, outputs_ - column),
+                              .pixels = (area.rows - 1) * pitch_ + area.columns,
+                              .depth = convolution_.taps() * channels_,
+                              .x = x,
+                              .offsets = table_.as<Index>(),
+                              .weights = static_cast<const float*>(weights.data),
+                              .weights_stride = weights.row_stride,
+                              .bias = epilogue_.bias + output,
+                              .out = sums ? sums : result_at(area, output),
+                              .out_stride = sums ? sums_stride() : y_.channel_stride,
+                              .streams = in_place_};
+      microkernels_.planes(block);
+      for (Index i = 0; i < block.outputs; ++i) finish(area, output + i, block.out + i * block.out_stride, pitch_);
+    }
+  }
+
   void compute(const Rectangle& area, Index first_group, Index last_group) const {
-    const bool to_result = area.rows == 1 || (pitch_ == area.columns && pitch_ == y_.row_stride);
-    const Index sums_stride = round_up(rows_ * pitch_, 16) + 16;
+    const bool to_result = slides_ || area.rows == 1 || (pitch_ == area.columns && pitch_ == y_.row_stride);
     const Scratch copy(in_place_ ? 0 : planes_ * plane_stride_ * sizeof(float));
-    const Scratch sums(to_result ? 0 : std::min(outputs_, kOutputsAtOnce) * sums_stride * sizeof(float));
+    const Scratch sums(to_result ? 0 : std::min(outputs_, kOutputsAtOnce) * sums_stride() * sizeof(float));
     if (!in_place_ && !(is_pointwise(convolution_) && area.rows == 1))
       std::fill_n(copy.as<float>(), planes_ * plane_stride_, 0);
-
     for (Index group = first_group; group < last_group; ++group) {
       if (!in_place_) copy_in(area, group, copy.as<float>());
       const float* const x = in_place_ ? x_.at<float>(area.image, 0, area.left) + group * channels_ * x_.channel_stride
                                        : copy.as<float>();
-      for (Index column = 0; column < outputs_; column += kOutputsAtOnce) {
-        const Index output = group * outputs_ + column, count = std::min(kOutputsAtOnce, outputs_ - column);
-        float* const result = y_.at<float>(area.image, area.top, area.left) + output * y_.channel_stride;
-        const gemm::Matrix weights = filters_.weights_from(group, column);
-        const PlanesBlock block{.outputs = count,
-                                .pixels = (area.rows - 1) * pitch_ + area.columns,
-                                .depth = convolution_.taps() * channels_,
-                                .x = x,
-                                .offsets = offsets_.as<Index>(),
-                                .weights = static_cast<const float*>(weights.data),
-                                .weights_stride = weights.row_stride,
-                                .bias = epilogue_.bias + output,
-                                .out = to_result ? result : sums.as<float>(),
-                                .out_stride = to_result ? y_.channel_stride : sums_stride};
-        microkernels_.planes(block);
-        for (Index i = 0; i < count && (!to_result || epilogue_.activation != Activation::kNone); ++i) {
-          microkernels_.floats.finish({block.out + i * block.out_stride, KP_FLOAT32, pitch_, 1}, area.rows, area.columns,
-                                      epilogue_.activation, {result + i * y_.channel_stride, KP_FLOAT32, y_.row_stride, 1});
-        }
-      }
+      slides_ ? slide(area, group, x) : multiply(area, group, x, to_result ? nullptr : sums.as<float>());
     }
   }
 
@@ -185,10 +246,12 @@ class Planes {
   const Phases down_, across_;
   const Index channels_, outputs_;  // of a group
   const bool in_place_;             // whether the input is read only once, and needs no copy
+  const bool slides_;
+  const Index row_unit_;
   const Index planes_;              // in the copy
   const Index pixels_;              // about how many a rectangle has
   const Index columns_, pitch_, rows_, plane_stride_;
-  const Scratch offsets_;
+  const Scratch table_;  // of offsets, or of columns of taps
 };
 
 }  // namespace
@@ -196,9 +259,9 @@ class Planes {
 bool suits_planes(const Convolution& convolution) {
   const Phases down(convolution.down), across(convolution.across);
   const double smallest_copy = double(convolution.group_channels()) * down.count * across.count *
-                               (1 + down.halo) * (kFewestPixels + across.halo) * sizeof(float);
+                               ((slides(convolution) ? kSlidingRows : 1) + down.halo) * (kFewestPixels + across.halo) * sizeof(float);
   const Index depth = convolution.taps() * convolution.group_channels();
-  return depth > 0 && depth <= kMaxKc && smallest_copy <= 512 << 10 && convolution.x.bytes() > 0;
+  return depth > 0 && depth <= 64 * kMaxKc && smallest_copy <= 512 << 10 && convolution.x.bytes() > 0;
 }
 
 void run_planes(const Convolution& convolution, const Filters& filters, const Epilogue& epilogue,

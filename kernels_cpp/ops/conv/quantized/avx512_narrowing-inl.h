@@ -12,3 +12,10 @@ KP_INLINE __m512i pack_quarters(const Requantization& job, const Float (&values)
   const __m512i lowest = _mm512_set1_epi8(static_cast<int>(job.low) + job.zero);
   return _mm512_max_epi8(_mm512_packs_epi16(halves[0], halves[1]), lowest) ^ _mm512_set1_epi8(job.flip);
 }
+
+// The bytes of up to four vectors, one after another.
+template <int Count>
+KP_INLINE __m512i pack_in_order(const Requantization& job, const Float (&values)[Count][1]) {
+  const Bits words = Bits(pack_quarters(job, {values[0][0], values[1 % Count][0], values[2 % Count][0], values[3 % Count][0]}));
+  return __m512i(__builtin_shufflevector(words, words, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
+}

@@ -1,6 +1,6 @@
-// The quantised depthwise convolution with AVX-512 VNNI.
+// The quantised convolutions that have tiles of their own with AVX-512 VNNI: depthwise, and shallow 1 by 1.
 //
-// The bytes of four input rows are interleaved, so that one VPDPBUSD sums a column of a window, and
+// For depthwise, the bytes of four input rows are interleaved, so that one VPDPBUSD sums a column of a window, and
 // neighbouring pixels share the interleaved column. Interleaving permutes the 64 channels, and
 // `pack_quarters` happens to be the inverse permutation.
 
@@ -192,11 +192,16 @@ void run_row(const IndirectRow<uint8_t>& run, const Requantization& job, const v
 
 constexpr ByteDepthwise kByteDepthwise{pack, run_row};
 
+#include "ops/conv/quantized/pointwise_tiles-inl.h"
+
+constexpr OwnTiles kForDepthwise{.depthwise = &kByteDepthwise}, kForPointwise{.pointwise = pointwise};
+
 }  // namespace
 KP_TARGET_END
 #endif
 
 KP_CONV_KERNEL("qlinear_conv2d", "avx512_vnni_depthwise", avx512bw_vnni, +2, "", "", kDepthwise,
-               run<kAvx512, nullptr, &kByteDepthwise>);
+               run<kAvx512, kForDepthwise>);
+KP_CONV_KERNEL("qlinear_conv2d", "avx512_vnni_pointwise", avx512bw_vnni, +3, "", "", kPointwise, run<kAvx512, kForPointwise>);
 
 }  // namespace kp::conv::quantized

@@ -85,8 +85,9 @@ class FloatDepthwise {
 
 }  // namespace
 
-kp_status convolve(const kp_call& call, const Microkernels& microkernels, const IntegerTransforms* transforms,
-                   const ByteDepthwise* depthwise) {
+kp_status convolve(const kp_call& call, const Microkernels& microkernels, const OwnTiles& own_tiles) {
+  const IntegerTransforms* const transforms = own_tiles.transforms;
+  const ByteDepthwise* const depthwise = own_tiles.depthwise;
   const Requantizer requantizer(call, microkernels);
   const Images w = Images::of(argument(call, QlinearConv2d::w));
   const Convolution whole = Convolution::of<QlinearConv2d>(call, w);
@@ -119,9 +120,11 @@ kp_status convolve(const kp_call& call, const Microkernels& microkernels, const 
     const bool seven_bits = !transforms && tiles.seven_bits && filters.fit_seven_bits();
     const BytePiece piece{filters, requantizer, first, seven_bits ? *tiles.seven_bits : tiles, seven_bits};
     const bool indirect = suits_indirect(part, piece);
+    const bool pointwise = own_tiles.pointwise && indirect && suits_pointwise(part, piece);
     if (!transforms) (indirect ? start_indirect : start_packed_a)(part, piece);
     run_staged(part, in, out, filters.bytes(), threads, [&](const Convolution& slab, int its_threads) {
       transforms ? run_winograd(slab, piece, *transforms, its_threads)
+      : pointwise ? run_pointwise(slab, piece, own_tiles.pointwise, its_threads)
       : indirect ? run_indirect(slab, piece, its_threads)
                  : run_packed_a(slab, piece, its_threads);
     });

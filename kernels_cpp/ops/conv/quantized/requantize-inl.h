@@ -31,59 +31,68 @@ struct PlainNarrowing {
   }
 };
 
-enum class Input { kFloats, kSymmetric, kAnyZeros };
+// One with `store_part` also takes fewer runs, and stores only some of their bytes.
+template <class Narrowing>
+constexpr bool kTakesPart = requires { &Narrowing::template store_part<1>; };
 
-// Each stage covers all the vectors, so that consecutive instructions are independent.
+// kSums has no row terms. kSymmetric has them, and all the weights' zero points are 128.
+enum class Input { kFloats, kSums, kSymmetric, kAnyZeros };
+
+// Requantises `kRuns` runs of columns in every row, so that the columns' terms stay in registers. Each stage covers
+// all the vectors, so that consecutive instructions are independent.
 template <class Narrowing, Input kInput, int kRuns>
-KP_INLINE void requantize_runs(const Requantization& job, const uint32_t* sums, Index column,
-                               uint32_t row_sum, uint32_t excess, uint8_t* out) {
-  Float values[kRuns][kPerRun];
+KP_INLINE void requantize_columns(const Requantization& job, Index column) {
+  constexpr Index kWidth = kRuns * sizeof(Bytes16);
+  Bits starts[kRuns][kPerRun], zeros[kRuns][kPerRun];
+  Float multipliers[kRuns][kPerRun];
   KP_FOR_TILE (run, kRuns, v, kPerRun) {
     const Index at = column + (run * kPerRun + v) * kLanes;
-    Bits sum = load_words(sums + at);
-    if (kInput == Input::kFloats)
-      sum = reinterpret_cast<Bits>(__builtin_convertvector(reinterpret_cast<Float>(sum), Int));
-    if (kInput == Input::kAnyZeros) sum -= load_words(job.zeros + at) * row_sum;
-    if (kInput != Input::kFloats) sum -= excess;
-    values[run][v] = Simd::in_order(reinterpret_cast<Float>(sum + load_words(job.starts + at)));
+    starts[run][v] = load_words(job.starts + at), multipliers[run][v] = Simd::load(job.multipliers + at);
+    if (kInput == Input::kAnyZeros) zeros[run][v] = load_words(job.zeros + at);
   }
-  KP_FOR_TILE (run, kRuns, v, kPerRun) {
-    const Float multipliers = Simd::load(job.multipliers + column + (run * kPerRun + v) * kLanes);
-    values[run][v] = Simd::in_order(to_float(reinterpret_cast<Bits>(values[run][v])) * multipliers);
-  }
-  if constexpr (kRuns == Narrowing::kRuns) {
-    Narrowing::store(job, values, out);
-  } else {
-    PlainNarrowing::store(job, values, out);
+  const uint32_t* sums = static_cast<const uint32_t*>(job.sums) + column;
+  uint8_t* out = job.out + column;
+  for (Index row = 0; row < job.rows; ++row, sums += job.sums_stride, out += job.out_stride) {
+    Float values[kRuns][kPerRun];
+    KP_FOR_TILE (run, kRuns, v, kPerRun) {
+      Bits sum = load_words(sums + (run * kPerRun + v) * kLanes);
+      if (kInput == Input::kFloats) sum = reinterpret_cast<Bits>(__builtin_convertvector(reinterpret_cast<Float>(sum), Int));
+      if (kInput == Input::kSymmetric) sum -= uint32_t(job.terms[row].excess) + 128 * uint32_t(job.terms[row].sum);
+      if (kInput == Input::kAnyZeros) sum -= zeros[run][v] * uint32_t(job.terms[row].sum) + uint32_t(job.terms[row].excess);
+      values[run][v] = Simd::in_order(reinterpret_cast<Float>(sum + starts[run][v]));
+    }
+    KP_FOR_TILE (run, kRuns, v, kPerRun)
+      values[run][v] = Simd::in_order(to_float(reinterpret_cast<Bits>(values[run][v])) * multipliers[run][v]);
+    if constexpr (kRuns == Narrowing::kRuns) {
+      Narrowing::store(job, values, out);
+    } else if constexpr (kTakesPart<Narrowing>) {
+      Narrowing::store_part(job, values, out, std::min(kWidth, job.columns - column));
+    } else if (column + kWidth <= job.columns) {
+      PlainNarrowing::store(job, values, out);
+    } else {
+      uint8_t ragged[kWidth];
+      PlainNarrowing::store(job, values, ragged);
+      copy_few(ragged, job.columns - column, out);
+    }
   }
 }
 
 template <class Narrowing, Input kInput>
 void requantize_as(const Requantization& given) {
-  constexpr Index kRun = sizeof(Bytes16);
+  constexpr Index kRun = sizeof(Bytes16), kWidth = Narrowing::kRuns * kRun;
   const Requantization job = given;  // a copy, or every store would force a reload
-  for (Index row = 0; row < job.rows; ++row) {
-    const uint32_t* sums = static_cast<const uint32_t*>(job.sums) + row * job.sums_stride;
-    const uint32_t row_sum = job.terms ? job.terms[row].sum : 0;
-    const uint32_t excess =
-        (job.terms ? job.terms[row].excess : 0) + (kInput == Input::kAnyZeros ? 0 : 128 * row_sum);
-    uint8_t* const out = job.out + row * job.out_stride;
-    Index column = 0;
-    for (; column + Narrowing::kRuns * kRun <= job.columns; column += Narrowing::kRuns * kRun)
-      requantize_runs<Narrowing, kInput, Narrowing::kRuns>(job, sums, column, row_sum, excess, out + column);
-    for (; column + kRun <= job.columns; column += kRun)
-      requantize_runs<Narrowing, kInput, 1>(job, sums, column, row_sum, excess, out + column);
-    if (column < job.columns) {
-      uint8_t ragged[kRun];
-      requantize_runs<Narrowing, kInput, 1>(job, sums, column, row_sum, excess, ragged);
-      copy_few(ragged, job.columns - column, out + column);
-    }
+  Index column = 0;
+  for (; column + kWidth <= job.columns; column += kWidth) requantize_columns<Narrowing, kInput, Narrowing::kRuns>(job, column);
+  if constexpr (kTakesPart<Narrowing>) {
+    if (job.columns - column > kRun) requantize_columns<Narrowing, kInput, 2>(job, std::exchange(column, column + 2 * kRun));
   }
+  for (; column < job.columns; column += kRun) requantize_columns<Narrowing, kInput, 1>(job, column);
 }
 
 template <class Narrowing = PlainNarrowing>
 void requantize(const Requantization& job) {
   if (job.dtype == KP_FLOAT32) return requantize_as<Narrowing, Input::kFloats>(job);
+  if (!job.terms) return requantize_as<Narrowing, Input::kSums>(job);
   job.zeros ? requantize_as<Narrowing, Input::kAnyZeros>(job)
             : requantize_as<Narrowing, Input::kSymmetric>(job);
 }

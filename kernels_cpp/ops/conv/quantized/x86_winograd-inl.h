@@ -54,3 +54,4 @@ void sums_to_pixels(const Tile<int32_t, const int32_t>& given) {
 }
 
 constexpr IntegerTransforms kIntegerTransforms{bytes_to_positions, sums_to_pixels};
+constexpr quantized::OwnTiles kForWinograd{.transforms = &kIntegerTransforms};
