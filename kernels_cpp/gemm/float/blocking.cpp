@@ -50,7 +50,7 @@ Blocking for_packed(const Product& product, const Microkernels& microkernels) {
   const bool wide_tiles = product.m <= microkernels.mr / 2;
   return {.multiply = microkernels.tiles,
           .kc = kc,
-          .mc = count_fitting(host->l2_bytes / 2, kc, microkernels.mr),
+          .mc = count_fitting(host->l2_bytes / microkernels.l2_parts, kc, microkernels.mr),
           .nc = wide_tiles ? round_up(nc, 384) : nc,  // whole tiles of 6 or 8 vectors
           .widest_task = kWidestTask,
           .copies_a = aliases_in_cache(product),

@@ -101,6 +101,7 @@ struct Microkernels {
   void (*pack_a)(const PackingOfA&) = nullptr;
 
   Index min_nc = 0;  // the least NC, for micro-kernels that are costly to call
+  Index l2_parts = 2;  // beside a prepacked `b`, an MC by KC block of `a` fills one of so many parts of L2
 
   // If there are these, `tiles` multiplies bfloat16 numbers, and the set has nothing else but `finish`. They pack
   // two along k into each float's place, from a matrix with a stride of 1. They return false if a number is so small

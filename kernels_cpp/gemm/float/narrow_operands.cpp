@@ -46,7 +46,7 @@ Method method_for(const Product& product, Index lanes) {
   const bool has_columns = a.row_stride == 1 || (n > 1 && k <= 4 && a.column_stride == 1 && a.row_stride == k);
   if (has_columns && n <= kTallColumns && m > std::max<Index>(n, 4) && m * k >= 128) return Method::kTall;
   const bool has_rows = a.column_stride == 1 || m == 1;
-  if (n == 1 && !(has_rows && m >= kFewRows && k >= 32)) return k >= kLongRun ? Method::kOneColumn : Method::kNarrow;
+  if (n == 1 && !(has_rows && m >= kFewRows && k >= 32)) return k >= kLongRun || (has_rows && m >= 64) ? Method::kOneColumn : Method::kNarrow;
   if (b.row_stride == 1 && k >= 24 && (k >= m * n / 2 || n <= kTallColumns)) return Method::kDots;
   // Transposing `b` pays if it is dense, or if several rows use it.
   if (has_rows && n <= kTallColumns && k >= 4 + 6 * n && (m >= kFewRows || b.row_stride == n)) return Method::kDots;

@@ -8,6 +8,12 @@ constexpr int kLineFloats = 16;
 constexpr int kPrefetchesPerUnroll = std::max(2 * kNr / kLineFloats, 1);
 using Prefetcher = Lookahead<kPrefetchesPerUnroll>;
 
+// With this many rows, one prefetch in each k-unroll covers the next block. That leaves room to prefetch this one
+// from L2 into L1, which Intel's cores need to keep up with panels of 64 columns.
+constexpr Index kManyRows = 96;
+constexpr int kL1AheadBytes = 2048;
+using SparsePrefetcher = Lookahead<1>;
+
 // With few rows a tile spans several panels, so that it has enough accumulators to hide the multiply-add's
 // latency.
 constexpr int vectors_for(int rows) {
@@ -75,17 +81,21 @@ KP_INLINE void accumulate_unroll(Float (&sums)[Rows][Vectors], const A& a, const
 }
 
 // Leaves `b` pointing past the last k.
-template <class Lanes = Simd, int Rows, int Vectors, class A, class T>
+template <class Lanes = Simd, int Rows, int Vectors, class A, class T, class Share>
 KP_INLINE void sum_over_k(Float (&sums)[Rows][Vectors], const Block& block, A a, const T*& b,
-                          Prefetcher::Share& share) {
+                          Share& share) {
+  constexpr int kRuns = std::is_same_v<Share, Prefetcher::Share> ? kPrefetchesPerUnroll : 1;
   const Index b_stride = block.b.row_stride, panel_stride = block.b.panel_stride;
   for (size_t unrolls = size_t(block.depth) / kFloatUnroll; unrolls; --unrolls) {
     if constexpr (MultipliesByLane<Lanes>) {
       accumulate_unroll<Lanes>(sums, a, b, b_stride, panel_stride, share);
     } else {
       KP_UNROLLED_FOR (int k = 0; k < kFloatUnroll; ++k) {
-        KP_UNROLLED_FOR (int run = 0; run < kPrefetchesPerUnroll; ++run) {
-          if (Vectors == kVectors && run * kFloatUnroll / kPrefetchesPerUnroll == k) share.prefetch(run);
+        KP_UNROLLED_FOR (int run = 0; run < kRuns; ++run) {
+          if (Vectors == kVectors && run * kFloatUnroll / kRuns == k) share.prefetch(run);
+        }
+        if constexpr (kRuns < kPrefetchesPerUnroll) {
+          KP_UNROLLED_FOR (int at = 0; at < kNr; at += kLineFloats) __builtin_prefetch(b + kL1AheadBytes / sizeof(T) + at);
         }
         accumulate(sums, a, k, b, panel_stride);
         keep_in_register(b += b_stride);
@@ -117,8 +127,8 @@ KP_INLINE void store_sum(const Block& block, Float value, Index row, Index colum
   }
 }
 
-template <int Rows, int Vectors, bool kIndirect, class T>
-KP_INLINE void tile(const Block& block, const T* b, Index row, Index column, Prefetcher& prefetcher) {
+template <int Rows, int Vectors, bool kIndirect, class T, int Runs>
+KP_INLINE void tile(const Block& block, const T* b, Index row, Index column, Lookahead<Runs>& prefetcher) {
   const Index c_stride = block.c_stride;
   float* c = block.c + row * c_stride + column;
   Float sums[Rows][Vectors];
@@ -129,7 +139,7 @@ KP_INLINE void tile(const Block& block, const T* b, Index row, Index column, Pre
         __builtin_prefetch(c + r * c_stride + (v + 1) * kLanes - 1, /*write=*/1);
     }
   }
-  Prefetcher::Share share = prefetcher.next(b);
+  auto share = prefetcher.next(b);
   if constexpr (kIndirect) {
     const float* const* table = block.segments.table + row;
     for (Index left = block.segments.count; left; --left, table += block.segments.stride) {
@@ -202,15 +212,31 @@ KP_INLINE void tile_row_of(Index rows, const Block& block, const T* b, Index row
   if constexpr (Rows > 1) tile_row_of<Rows - 1, kIndirect>(rows, block, b, row, column, end, prefetcher);
 }
 
+// Computes the first `rows` of a block of many rows and whole panels.
+template <int Vectors = kVectors>
+[[gnu::noinline]] void sweep_many_rows(const Block& block, Index rows) {
+  SparsePrefetcher prefetcher(block.next, rows / kMr * (block.columns / kNr), block.depth);
+  for (Index row = 0; row < rows; row += kMr) {
+    const float* b = static_cast<const float*>(block.b.data);
+    for (Index column = 0; column < block.columns; column += kNr, b += block.b.panel_stride)
+      tile<kMr, Vectors, false>(block, b, row, column, prefetcher);
+  }
+}
+
 template <class T, bool kIndirect = false>
 void tiles_as(const Block& block) {
+  Index top = 0;
+  if constexpr (kNr == 64 && !kIndirect && std::is_same_v<T, float>) {
+    const bool in_panels = block.b.row_stride == kNr && block.columns % kNr == 0 && block.next.runs <= block.rows / kMr;
+    if (block.rows >= kManyRows && in_panels) sweep_many_rows(block, top = (block.rows / kMr - 1) * kMr);
+  }
   const Index tiles = (block.rows + kMr - 1) / kMr * ((block.columns + kNr - 1) / kNr);
   const Index unrolled_depth = block.depth / kFloatUnroll * kFloatUnroll;
-  Prefetcher prefetcher(block.next, tiles, kIndirect ? unrolled_depth * block.segments.count : block.depth);
+  Prefetcher prefetcher(top ? Region{} : block.next, tiles, kIndirect ? unrolled_depth * block.segments.count : block.depth);
   const Index sweep = block.by_panels ? kNr : block.columns;
   const T* b = static_cast<const T*>(block.b.data);
   for (Index column = 0; column < block.columns; column += sweep, b += block.b.panel_stride) {
-    for (Index row = 0, rows; row < block.rows; row += rows) {
+    for (Index row = top, rows; row < block.rows; row += rows) {
       // The last two rows of tiles are made equally tall: 4 and 4 rows keep the multipliers busy, and 6 and 2
       // do not.
       const Index left = block.rows - row;

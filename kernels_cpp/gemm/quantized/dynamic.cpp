@@ -25,6 +25,10 @@ constexpr Index kPackedColumns = 384;
 // Fewer columns do not repay the splitting.
 constexpr Index kMinKToSplit = 192, kMinNToSplit = 128;
 
+// It stops paying once half the lines have an outlier, on average over the rows. The first rows may borrow from a
+// few after them.
+constexpr Index kDepthPerOutlier = 8, kRowsOfGrace = 4;
+
 Range join(const Range& a, const Range& b) {
   return {std::min(a.low, b.low), a.high > b.high || std::isnan(a.high) ? a.high : b.high};
 }
@@ -114,6 +118,7 @@ class DynamicJob final : public Job {
 
   void prepare(const RowBlock& row_block, Index first, Index last) const override {
     const Scratch scratch(sizes_.kc * sizeof(float));
+    Index outliers = 0;
     for (Index row = first; row < last && !too_many_outliers_; ++row) {
       RowTerms terms = per_row_ ? terms_for(range_of(row_block.top + row, scratch.as<float>())) : shared_;
       for (Index k0 = 0; k0 < sizes_.depth; k0 += sizes_.kc) {
@@ -123,7 +128,9 @@ class DynamicJob final : public Job {
       }
       terms.excess += excess_of(terms, weights_.k, lowest_);
       terms.zero += microkernels_.offset - terms.centre;
-      if (terms.too_many_outliers) too_many_outliers_ = true;
+      outliers += terms.outliers;
+      const Index allowed = std::min(row - first + kRowsOfGrace, last - first) * (sizes_.depth / kDepthPerOutlier);
+      if (terms.overflowed || outliers > allowed) too_many_outliers_ = true;
       reinterpret_cast<RowTerms*>(row_block.terms)[row] = terms;
     }
   }
@@ -222,7 +229,7 @@ void run(const DynamicProduct& product, const DynamicMicrokernels& microkernels,
     done = DynamicJob(product, a, *microkernels.outlier_split, path, 0).run(threads);
     if (done == a.rows()) return;
     KP_LOG_DEBUG(
-        "dynamic_quantize_matmul: a row is too widely spread for the outlier split; going on from %td", done);
+        "dynamic_quantize_matmul: the rows are too widely spread for the outlier split; going on from %td", done);
   }
   DynamicJob(product, a, narrow ? *microkernels.seven_bits : microkernels, path,
              narrow ? weights.lowest() : 0)

@@ -42,10 +42,11 @@ struct RowTerms {
   int64_t sum;     // of the row's integers, each minus the zero point
   int64_t excess;  // a known error that the tiles' method adds to every sum of this row
 
-  // For the outlier split: what it subtracts from the integers, whether it has chosen that yet, and whether
-  // the row's list overflowed.
+  // For the outlier split: what it subtracts from the integers, whether it has chosen that yet, whether
+  // one of the row's lists overflowed, and their entries.
   int8_t centre;
-  bool centred, too_many_outliers;
+  bool centred, overflowed;
+  int32_t outliers;
 };
 
 // The change in each of a row's sums, over `k` terms, when `lowest` is subtracted from every weight.

@@ -27,7 +27,7 @@ void by_shape(const Problem& problem, const Microkernels& microkernels, int thre
   (problem.queries <= 3 ? run_tokens : run_tiles)(problem, microkernels, threads);
 }
 
-constexpr char kPreferTokens[] = "queries <= 3";
+constexpr char kPreferTokens[] = "queries <= 3 or (queries <= 6 and heads == groups)";
 
 // For SME. A small product does not repay entering and leaving streaming mode.
 constexpr char kPreferOuterProducts[] = "queries >= 4 and queries * heads >= 16 * groups and keys >= 32";

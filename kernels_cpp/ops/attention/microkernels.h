@@ -40,7 +40,7 @@ struct Softmax {
   float *maxima, *totals, *factors;
 };
 
-// Rows of keys or values, each of whole vectors of contiguous elements.
+// Rows of keys or values, each of contiguous elements. The queries and the sums are padded to whole vectors.
 struct Cache {
   const char* data;
   kp_dtype dtype;

@@ -25,10 +25,22 @@ KP_INLINE void prefetch(const void* base, Index offset) {
     __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset + line));
 }
 
+template <int Heads, int Keys, class T>
+KP_INLINE void add_scores(Float (&sums)[Heads][Keys], const float* queries, Index query_stride, const T* const (&rows)[Keys],
+                          Index at, Index count) {
+  Float heads[Heads];
+  KP_UNROLLED_FOR (int h = 0; h < Heads; ++h) heads[h] = Simd::load(queries + h * query_stride + at);
+  KP_UNROLLED_FOR (int j = 0; j < Keys; ++j) {
+    const Float key = load_up_to(rows[j] + at, count);
+    KP_UNROLLED_FOR (int h = 0; h < Heads; ++h) Simd::accumulate(sums[h][j], heads[h], key);
+  }
+}
+
 template <int kSums, class T, int Heads>
 void score_heads(const float* queries, const Cache& cache, float* scores) {
   constexpr int kKeys = std::min(per_head(kSums, Heads), kLanes);
   const Cache keys = cache;
+  const Index query_stride = round_up(keys.size, kLanes);
   const Index ahead = std::max<Index>(rows_ahead<T>(keys), kKeys) * keys.stride;
   const bool has_no_gaps = keys.stride == keys.size * Index{sizeof(T)};
   for (Index first = 0; first < keys.rows; first += kLanes) {
@@ -41,19 +53,16 @@ void score_heads(const float* queries, const Cache& cache, float* scores) {
             reinterpret_cast<const T*>(keys.data + std::min(first + done + j, keys.rows - 1) * keys.stride);
       Float sums[Heads][kKeys];
       KP_FOR_TILE (h, Heads, j, kKeys) sums[h][j] = Float{};
-      for (Index at = 0; at < keys.size; at += kLanes) {
+      Index at = 0;
+      for (; at + kLanes <= keys.size; at += kLanes) {
         if (has_no_gaps) {
           prefetch<kKeys * kLanes * sizeof(T)>(rows[0], at * kKeys * sizeof(T) + ahead);
         } else if (at * sizeof(T) % 64 == 0) {
           KP_UNROLLED_FOR (int j = 0; j < kKeys; ++j) prefetch<1>(rows[j] + at, ahead);
         }
-        Float heads[Heads];
-        KP_UNROLLED_FOR (int h = 0; h < Heads; ++h) heads[h] = Simd::load(queries + h * keys.size + at);
-        KP_UNROLLED_FOR (int j = 0; j < kKeys; ++j) {
-          const Float key = Simd::load(rows[j] + at);
-          KP_UNROLLED_FOR (int h = 0; h < Heads; ++h) Simd::accumulate(sums[h][j], heads[h], key);
-        }
+        add_scores(sums, queries, query_stride, rows, at, kLanes);
       }
+      if (at < keys.size) add_scores(sums, queries, query_stride, rows, at, keys.size % kLanes);
       KP_FOR_TILE (h, Heads, j, kKeys) parts[h][done + j] = sums[h][j];
     }
     KP_UNROLLED_FOR (int h = 0; h < Heads; ++h) {
@@ -87,14 +96,14 @@ void weigh_row(float* scores, Index count, const float* mask, float& maximum, fl
   maximum = maxima[0], total = Simd::sum(totals);
 }
 
-// Adds some rows to the sums of the columns from `at` on.
-template <class T, int Heads, int Vectors>
+// Adds some rows to the sums of the columns from `at` on. `kPartial` is for the last few, which fill no vector.
+template <class T, int Heads, int Vectors, bool kPartial = false>
 KP_INLINE void blend_columns(const float* weights, const Cache& values, Index at, Index ahead, float* to,
                              Index to_stride) {
   constexpr Index kBytes = Vectors * kLanes * sizeof(T);
   const bool has_no_gaps = values.stride == values.size * Index{sizeof(T)};
   const Index step = has_no_gaps ? kBytes : values.stride;
-  for (; at + Vectors * kLanes <= values.size; at += Vectors * kLanes) {
+  for (; at + (kPartial ? 1 : Vectors * kLanes) <= values.size; at += Vectors * kLanes) {
     Float sums[Heads][Vectors];
     KP_FOR_TILE (h, Heads, v, Vectors) sums[h][v] = Simd::load(to + h * to_stride + at + v * kLanes);
     const char* row = values.data + at * sizeof(T);
@@ -104,13 +113,14 @@ KP_INLINE void blend_columns(const float* weights, const Cache& values, Index at
       Float heads[Heads];
       KP_UNROLLED_FOR (int h = 0; h < Heads; ++h) heads[h] = Simd::broadcast(weights[h * kChunk + key]);
       KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
-        const Float value = Simd::load(reinterpret_cast<const T*>(row) + v * kLanes);
+        const Float value = load_up_to(reinterpret_cast<const T*>(row) + v * kLanes, kPartial ? values.size % kLanes : kLanes);
         KP_UNROLLED_FOR (int h = 0; h < Heads; ++h) Simd::accumulate(sums[h][v], heads[h], value);
       }
     }
     KP_FOR_TILE (h, Heads, v, Vectors) Simd::store(to + h * to_stride + at + v * kLanes, sums[h][v]);
   }
   if constexpr (Vectors > 1) blend_columns<T, Heads, Vectors / 2>(weights, values, at, ahead, to, to_stride);
+  if constexpr (Vectors == 1 && !kPartial) blend_columns<T, Heads, 1, true>(weights, values, at, ahead, to, to_stride);
 }
 
 // A few rows at a time, so that memory is read nearly in order though a row takes several passes.
@@ -135,7 +145,7 @@ void score(const float* queries, Index heads, const Cache& keys, float* scores) 
   static constexpr void (*kPasses[3][kMostHeads])(const float*, const Cache&, float*) =
       KP_BY_TYPE_AND_HEADS(score_heads);
   for (Index h = 0; h < heads; h += kMostHeads) {
-    kPasses[keys.dtype - KP_FLOAT16][std::min<Index>(heads - h, kMostHeads) - 1](queries + h * keys.size,
+    kPasses[keys.dtype - KP_FLOAT16][std::min<Index>(heads - h, kMostHeads) - 1](queries + h * round_up(keys.size, kLanes),
                                                                                  keys, scores + h * kChunk);
   }
 }

@@ -95,7 +95,7 @@ class Worker {
   size_t place(Parts parts) {
     const Index stride = Partial::stride_for(problem_);
     const bool stages =
-        !is_readable(problem_.k, problem_.size) || !is_readable(problem_.v, problem_.value_size);
+        !is_readable(problem_.k) || !is_readable(problem_.v);
     queries_ = parts.take(heads_ * size_), scores_ = parts.take(heads_ * kChunk);
     staged_ = parts.take(kChunk * (stages ? std::max(size_, value_size_) : 1));
     whole_ = {parts.take(heads_ * stride), stride}, part_ = {parts.take(heads_ * stride), stride};
@@ -106,13 +106,11 @@ class Worker {
     return array.row(token_.batch, token_.group * problem_.share + first_head_ + head, token_.query);
   }
 
-  bool is_readable(const Heads& cache, Index size) const {
-    return size % microkernels_.lanes == 0 && cache.format.stride == bytes_of(cache.format.dtype);
-  }
+  static bool is_readable(const Heads& cache) { return cache.format.stride == bytes_of(cache.format.dtype); }
 
   Cache rows_of(const Heads& cache, Index size, Index first, Index count) const {
     const char* row = cache.row(token_.batch, token_.group, first);
-    if (is_readable(cache, size)) return {row, cache.format.dtype, cache.token_stride, count, size};
+    if (is_readable(cache)) return {row, cache.format.dtype, cache.token_stride, count, size};
     const Index padded = round_up(size, microkernels_.lanes);
     for (Index r = 0; r < count; ++r)
       microkernels_.read(row + r * cache.token_stride, cache.format, size, staged_ + r * padded);

@@ -64,7 +64,7 @@ constexpr char kPreferNarrow[] =
     "(n <= 8 and (n > 1 or not trans_a or rows < 64 or k <= 16)) or (not prepacked and n > 1 and ("
     "(n <= 64 and (not trans_b or k < 64)) or "
     "(8 * rows <= batch * m and n <= 256 and m * k * n <= 1048576) or "
-    "(trans_b and m == 1 and 4 < k <= 24)))";
+    "(trans_b and m == 1 and k <= 24)))";
 
 // For SME. A small product does not repay entering and leaving streaming mode. `a` is packed by transposing
 // its rows through ZA, so a transposed `a` would be transposed twice.
@@ -72,8 +72,8 @@ constexpr char kPreferOuterProducts[] =
     "rows >= 4 and n >= 16 and rows * k * n >= 32768 and (prepacked or not trans_a)";
 constexpr char kPreferOneRow[] = "rows == 1 and n >= 64 and k * n >= 32768 and (prepacked or not trans_b)";
 
-#define KP_KERNEL_OF(its_op, optional, Op, its_name, target, offset, set, types, preferred, lent, ...)      \
-  KP_KERNEL(.op = its_op, .name = its_name, .needs = KP_NEEDS(target), .when = types, .prefer = preferred, \
+#define KP_KERNEL_OF(its_op, optional, Op, its_name, target, more_needs, offset, set, types, preferred, lent, ...)      \
+  KP_KERNEL(.op = its_op, .name = its_name, .needs = KP_NEEDS(target) more_needs, .when = types, .prefer = preferred, \
             .priority = KP_PRIORITY(target) + (offset), .takes = optional, .strided = true,                 \
             .layout = &kLayout<Op, kNrOf<set>>, KP_RUN_ON(target, __VA_ARGS__),             \
             .tiles = lent)
@@ -82,8 +82,8 @@ constexpr char kPreferOneRow[] = "rows == 1 and n >= 64 and k * n >= 32768 and (
 
 // Declares a kernel of both ops. Its priority is the target's plus the offset.
 #define KP_GEMM_KERNEL(name, target, offset, set, choose, prefer)                                                    \
-  KP_MATMUL_KERNEL(name, target, offset, set, kTypes, prefer, kLends<choose> ? &set : nullptr, multiply<read_matmul, set, choose>); \
-  KP_GEMM_OP_KERNEL(name, target, offset, set, kTypes, prefer, kLends<choose> ? &set : nullptr, multiply<read_gemm, set, choose>)
+  KP_MATMUL_KERNEL(name, target, "", offset, set, kTypes, prefer, kLends<choose> ? &set : nullptr, multiply<read_matmul, set, choose>); \
+  KP_GEMM_OP_KERNEL(name, target, "", offset, set, kTypes, prefer, kLends<choose> ? &set : nullptr, multiply<read_gemm, set, choose>)
 
 // clang-format off
 //             name            target    offset micro-kernels path              prefer
@@ -120,8 +120,9 @@ KP_GEMM_KERNEL("sme2_rows",    sme2,     +1,    kSme2OneRow,  always<kRows>,    
 constexpr char kBothBfloat16[] = "a_dtype == b_dtype == 'bfloat16'";
 constexpr char kPreferPairs[] = "rows >= 8 and n > 16 and k >= 32";
 
-KP_MATMUL_KERNEL("avx512_bf16", avx512_bf16, +5, kAvx512, kBothBfloat16, kPreferPairs, nullptr, multiply_pairs<read_matmul>);
-KP_GEMM_OP_KERNEL("avx512_bf16", avx512_bf16, +5, kAvx512, kBothBfloat16, kPreferPairs, nullptr, multiply_pairs<read_gemm>);
+// On Intel's cores with AMX, LLVM's model gives VDPBF16PS half the rate of a multiply-add, which leaves no gain.
+KP_MATMUL_KERNEL("avx512_bf16", avx512_bf16, " and not amx_bf16", +5, kAvx512, kBothBfloat16, kPreferPairs, nullptr, multiply_pairs<read_matmul>);
+KP_GEMM_OP_KERNEL("avx512_bf16", avx512_bf16, " and not amx_bf16", +5, kAvx512, kBothBfloat16, kPreferPairs, nullptr, multiply_pairs<read_gemm>);
 
 }  // namespace
 }  // namespace kp::matmul

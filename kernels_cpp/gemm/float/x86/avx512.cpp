@@ -20,7 +20,11 @@ constexpr int kMr = 6, kVectors = 4, kAccumulators = 24;
 }  // namespace
 KP_TARGET_END
 
-constexpr Microkernels kAvx512 = kMicrokernels;
+constexpr Microkernels kAvx512 = [] {
+  Microkernels microkernels = kMicrokernels;
+  microkernels.l2_parts = 3;  // faster than 2 on Skylake, and the same on Zen 5
+  return microkernels;
+}();
 static_assert(kNrOf<kAvx512> == kNr);
 #else
 constexpr Microkernels kAvx512{};

@@ -7,8 +7,11 @@
 // outliers, which the tile adds afterwards. That takes three multiplications for two vectors of bytes, where
 // widening to 16 bits takes four.
 //
-// A packed row has two bytes for each k. The first half of a row group has the inliers, in the layout of
-// `Row`. The second half has each row's list.
+// A packed row has three bytes for each k. The first third of a row group has the inliers, in the layout of
+// `Row`. The rest has each row's list, with room for an entry for each line. That is twice as many as the split
+// is good for, so one widely spread row does not stop it for the others.
+
+constexpr Index kListBytes = 2 * kUnroll, kSplitBytes = 3;  // for each k-unroll; for each k
 
 // An entry of a list: what was split off four consecutive activations, and the offset of their line of
 // weights in a panel. The first entry holds only the list's length, in `offset`.
@@ -41,12 +44,11 @@ class OutlierSplitter {
   static constexpr Index kUnrolls = 16;  // at a time, so that a 64-bit mask has a bit for each line
 
   KP_INLINE explicit OutlierSplitter(const Row& row)
-      : inliers_(row.to - row.in_group * kUnroll),
+      : inliers_(row.to - row.in_group * kListBytes),
         stride_(row.group_rows * kUnroll),
-        list_(reinterpret_cast<Outliers*>(inliers_ - row.in_group * kUnroll +
-                                          (row.group_rows + row.in_group) * row.unrolls * kUnroll)),
+        list_(reinterpret_cast<Outliers*>(inliers_ - row.in_group * kUnroll + row.unrolls * (stride_ + row.in_group * kListBytes))),
         next_(list_ + 1),
-        end_(list_ + row.unrolls * kUnroll / sizeof(Outliers)) {}
+        end_(list_ + row.unrolls * kListBytes / sizeof(Outliers)) {}
 
   // `bytes` has the k-unrolls from `first` on, minus 128, and must be readable for one more. Returns false if
   // the list is full.
@@ -87,7 +89,8 @@ class OutlierSplitter {
     return true;
   }
 
-  KP_INLINE void close() { list_->offset = static_cast<uint32_t>(next_ - list_ - 1); }
+  // Returns the length of the list.
+  KP_INLINE int32_t close() { return list_->offset = static_cast<uint32_t>(next_ - list_ - 1); }
 
  private:
   static constexpr int kLines = sizeof(__m256i) / 4;
@@ -113,10 +116,10 @@ void quantize_and_split(const Row& row, Path path, RowTerms& terms) {
     for (Index done = 0; done < unrolls; done += OutlierSplitter::kUnrolls) {
       if (!splitter.split(bytes + done * kUnroll, first + done,
                           std::min(OutlierSplitter::kUnrolls, unrolls - done), terms.centre))
-        return void(terms.too_many_outliers = true);
+        return void(terms.overflowed = true);
     }
   }
-  splitter.close();
+  terms.outliers += splitter.close();
 }
 
 struct OutlierSplitTile : DynamicTile<SmallBytes> {
@@ -170,7 +173,7 @@ struct OutlierSplitTile : DynamicTile<SmallBytes> {
                                        int rows) {
     constexpr int kVectors = Panels * kPerPanel;
     const Cursor<uint32_t, Panels> words(place.b.words);
-    for (int r = 0; r < rows; ++r, lists += block.unrolls * kUnroll) {
+    for (int r = 0; r < rows; ++r, lists += block.unrolls * kListBytes) {
       add_outliers(sums + r * kVectors, words, reinterpret_cast<const Outliers*>(lists),
                    std::make_integer_sequence<int, kVectors>());
     }
@@ -182,7 +185,7 @@ struct OutlierSplitTile : DynamicTile<SmallBytes> {
   [[gnu::noinline]] static void run(const Block& block, const Place& place, const Reader& given) {
     Reader reader = given;
     constexpr int kVectors = Panels * kPerPanel;
-    const char* a = group_at<int16_t>(block, place.row);
+    const char* a = group_at<char[kSplitBytes]>(block, place.row);
     Cursor<uint32_t, Panels> words(place.b.words);
     Bits sums[Rows][kVectors];
     KP_FOR_TILE (r, Rows, v, kVectors) sums[r][v] = Bits{};

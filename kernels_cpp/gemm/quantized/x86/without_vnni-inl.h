@@ -27,7 +27,7 @@ constexpr DynamicMicrokernels kSevenBits{
 template <const floats::Microkernels& kFloats, TileSizes kSizes>
 constexpr DynamicMicrokernels kOutlierSplit = [] {
   DynamicMicrokernels microkernels{
-      {.element_bytes = 2,
+      {.element_bytes = kSplitBytes,
        .few = kStreamingMicrokernel<OutlierSplitTile, 8, kSizes.sums>,
        .many = kBlockedMicrokernel<OutlierSplitTile, 8, kSizes.rows, kSizes.panels>},
       kFloats,
