@@ -1,1 +1,1 @@
-"""Times kernelpick beside NumPy, PyTorch and ONNX Runtime."""
+"""Times kernelpick beside NumPy, PyTorch, ONNX Runtime and OpenVINO."""

@@ -5,25 +5,18 @@ from functools import partial
 from math import exp, log, prod
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 import torch
 from torch.nn import functional
 
 import kernelpick as kp
-from comparison.race import NUMPY, TORCH, Race
+from comparison.race import NUMPY, TORCH, Race, tensor_of
 
 TOLERANCES = {"float16": 2e-3, "bfloat16": 1e-2}
 PEERS_TOLERANCE = 0.1  # some of them sum in half precision
 HALVES = ["float32"] * 6 + ["float16", "bfloat16"]
 
 Drawn = tuple[str, Callable[[], Race]]  # a label, and what makes the arrays
-
-
-def tensor_of(array: Any) -> torch.Tensor:
-    if array.dtype == ml_dtypes.bfloat16:
-        return torch.from_numpy(array.view(np.int16)).view(torch.bfloat16)
-    return torch.from_numpy(array)
 
 
 def _in_words(shape: Sequence[int], order: str = "") -> str:

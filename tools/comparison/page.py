@@ -23,36 +23,45 @@ def _verdict(score: Score, threads: int) -> str:
 def summary(scores: Sequence[Score]) -> str:
     counts = list(scores[0].results)
     rows = [
-        [each.title, f"{each.goal}, {each.floor}", *[_verdict(each, n) for n in counts]] for each in scores
+        [each.title, "{}, {}".format(*each.goal), *[_verdict(each, n) for n in counts], each.peers()]
+        for each in scores
+        if each.goal
     ]
-    return table(["Geometric mean, lowest", "Goal", *map(name_of, counts)], rows)
+    return table(["Geometric mean, lowest", "Goal", *map(name_of, counts), "Fastest peers"], rows)
 
 
-def in_words(result: Result) -> list[str]:
-    time, rate = result.seconds * 1e6, result.operations / result.seconds / 1e9
-    return [f"{time:,.{int(time < 100)}f} us", f"{rate:.{int(rate < 10)}f}" if rate else "", result.peer]
+def time_of(result: Result) -> str:
+    micro = result.seconds * 1e6
+    return f"{micro / 1000:,.1f} ms" if micro >= 10_000 else f"{micro:,.{int(micro < 100)}f} us"
+
+
+def _rate_of(result: Result) -> str:
+    rate = result.operations / result.seconds / 1e9
+    return f"{rate:.{int(rate < 10)}f}" if rate else ""
 
 
 def _section(score: Score) -> str:
     first, *_ = counts = list(score.results)
     rows = [
-        [label, *[f"{score.results[n][label].ratio:.2f}" for n in counts], *in_words(result)]
+        [label, *[f"{score.results[n][label].ratio:.2f} over {score.results[n][label].peer}" for n in counts], time_of(result), _rate_of(result)]
         for label, result in score.results[first].items()
     ]
-    headers = ["", *map(name_of, counts), f"Ours on {first}", "Gop/s", "Fastest peer"]
-    return f"## {score.title}\n\n{table(headers, rows)}"
+    headers = ["", *map(name_of, counts), f"Ours on {name_of(first)}", "Gop/s"]
+    note = "" if score.goal else "These ratios say more of the peer than of us, so they are in no mean and no chart.\n\n"
+    return f"## {score.title}\n\n{note}{table(headers, rows)}"
 
 
-def page(scores: Sequence[Score], cpu: str, runs: int) -> str:
-    peers = ", ".join(f"{name} {version(name)}" for name in ("numpy", "torch", "onnxruntime"))
+def page(scores: Sequence[Score], cpu: str, runs: int, chart: str) -> str:
+    names = ("numpy", "torch", "transformers", "onnxruntime", "openvino")
+    peers = ", ".join(f"{name} {version(name)}" for name in names)
     blas = " and ".join(pool["architecture"] for pool in threadpool_info() if pool.get("architecture"))
     head = (
-        "# Speed beside the peers\n\n"
-        f"`tools/compare --publish` wrote this page on {cpu},\n"
-        f"with Python {platform.python_version()}, {peers}"
+        f"# Speed on {cpu}\n\n"
+        f"`tools/compare --publish` wrote this page, with Python {platform.python_version()}, {peers}"
         + (f", and the BLAS kernels for {blas}" if blas else "")
         + ".\n"
-        f"A ratio is the fastest peer's time over ours, and the median of {runs} runs.\n"
-        "Products are M x K x N. [The method, and what limits each](performance.md)."
+        f"A ratio is the fastest peer's time over ours, {f'and the median of {runs} runs' if runs > 1 else 'in one run'}.\n"
+        "Products are M x K x N. [The method, and what limits each](../performance.md).\n\n"
+        f"![The speed-up for each model and each suite]({chart})"
     )
     return "\n\n".join([head, summary(scores), *map(_section, scores)]) + "\n"

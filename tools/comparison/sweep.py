@@ -5,7 +5,7 @@ from collections.abc import Collection
 from statistics import geometric_mean
 
 from comparison.awkward import Calls
-from comparison.page import in_words, table
+from comparison.page import table, time_of
 from comparison.race import WrongResultError
 
 # An op's place in this cycle decides which calls it gets.
@@ -31,8 +31,7 @@ def sweep(count: int, seed: int, ops: Collection[str], threads: int) -> bool:
             result = race.run(threads)
         ratios[op].append(result.ratio)
         if result.ratio < SLOWER:
-            time, _, peer = in_words(result)
-            print(f"{number:4} {result.ratio:5.2f}x {peer:8} {time:>10}  {op} {label}", flush=True)
+            print(f"{number:4} {result.ratio:5.2f}x {result.peer:8} {time_of(result):>10}  {op} {label}", flush=True)
     rows = [
         [f"`{op}`", str(len(each)), *(f"{figure(each):.2f}" for figure in (geometric_mean, min))]
         + [str(sum(ratio < bound for ratio in each)) for bound in (SLOWER, CLIFF)]

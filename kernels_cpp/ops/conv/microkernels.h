@@ -180,15 +180,17 @@ struct ByteDepthwise {
   void (*run)(const IndirectRow<uint8_t>&, const Requantization&, const void* packed);
 };
 
-// A 1 by 1 convolution of unsigned bytes, by weights whose zero points are all 128. The tiles subtract that.
-struct BytePointwise {
-  static constexpr Index kMaxDepth = 256;
+// Some pixels of a convolution of unsigned bytes, by weights whose zero points are all 128. The tiles subtract that.
+struct ShallowBytes {
+  static constexpr Index kRows = 6;        // of a tile; the table is padded to whole ones
+  static constexpr Index kMostLines = 64;  // of four weights, with each segment rounded up
 
   // It reads all of a Requantization but the sums and the terms.
-  using Run = void (*)(const BytePointwise&, const Requantization&);
+  using Run = void (*)(const ShallowBytes&, const Requantization&);
 
-  const uint8_t* const* table;  // each pixel's channels
-  Index depth;                  // a multiple of 4, but not 0
+  const uint8_t* const* table;
+  Index table_stride, segments;
+  Index length;  // of a segment: 4 or more
   gemm::quantized::Lines<uint32_t> words;
 };
 

@@ -34,9 +34,9 @@ bool suits_indirect(const Convolution& convolution, const BytePiece& piece);
 void start_indirect(const Convolution& convolution, const BytePiece& piece);
 void run_indirect(const Convolution& convolution, const BytePiece& piece, int threads);
 
-// Faster again, for some of the 1 by 1 calls of one group that suit `run_indirect`. It takes the same `start`.
-bool suits_pointwise(const Convolution& convolution, const BytePiece& piece);
-void run_pointwise(const Convolution& convolution, const BytePiece& piece, BytePointwise::Run tiles, int threads);
+// Faster again, for some calls of one group. It begins with `start_indirect`.
+bool suits_shallow(const Convolution& convolution, const BytePiece& piece);
+void run_shallow(const Convolution& convolution, const BytePiece& piece, ShallowBytes::Run tiles, int threads);
 
 // Only for a call whose sums cannot overflow 32 bits.
 void run_depthwise(const Convolution& convolution, const ByteFilters& filters, const Requantizer& requantizer,

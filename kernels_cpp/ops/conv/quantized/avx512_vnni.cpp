@@ -1,4 +1,4 @@
-// The quantised convolutions that have tiles of their own with AVX-512 VNNI: depthwise, and shallow 1 by 1.
+// The quantised convolutions that have tiles of their own with AVX-512 VNNI: depthwise, and shallow.
 //
 // For depthwise, the bytes of four input rows are interleaved, so that one VPDPBUSD sums a column of a window, and
 // neighbouring pixels share the interleaved column. Interleaving permutes the 64 channels, and
@@ -192,9 +192,9 @@ void run_row(const IndirectRow<uint8_t>& run, const Requantization& job, const v
 
 constexpr ByteDepthwise kByteDepthwise{pack, run_row};
 
-#include "ops/conv/quantized/pointwise_tiles-inl.h"
+#include "ops/conv/quantized/shallow_tiles-inl.h"
 
-constexpr OwnTiles kForDepthwise{.depthwise = &kByteDepthwise}, kForPointwise{.pointwise = pointwise};
+constexpr OwnTiles kForDepthwise{.depthwise = &kByteDepthwise}, kForShallow{.shallow = shallow};
 
 }  // namespace
 KP_TARGET_END
@@ -202,6 +202,6 @@ KP_TARGET_END
 
 KP_CONV_KERNEL("qlinear_conv2d", "avx512_vnni_depthwise", avx512bw_vnni, +2, "", "", kDepthwise,
                run<kAvx512, kForDepthwise>);
-KP_CONV_KERNEL("qlinear_conv2d", "avx512_vnni_pointwise", avx512bw_vnni, +3, "", "", kPointwise, run<kAvx512, kForPointwise>);
+KP_CONV_KERNEL("qlinear_conv2d", "avx512_vnni_shallow", avx512bw_vnni, +3, "", "", kShallow, run<kAvx512, kForShallow>);
 
 }  // namespace kp::conv::quantized

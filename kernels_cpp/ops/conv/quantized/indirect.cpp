@@ -109,24 +109,4 @@ void run_indirect(const Convolution& convolution, const BytePiece& piece, int th
   });
 }
 
-bool suits_pointwise(const Convolution& convolution, const BytePiece& piece) {
-  return convolution.x.dtype == KP_UINT8 && piece.requantizer.symmetric() && !piece.requantizer.overflows() &&
-         piece.filters.depth() <= BytePointwise::kMaxDepth;
-}
-
-void run_pointwise(const Convolution& convolution, const BytePiece& piece, BytePointwise::Run tiles, int threads) {
-  // A block of pixels stays in L1 or L2 while the panels pass over it.
-  constexpr Index kPointwiseMc = 384;
-  const Indirection<uint8_t> indirection(convolution, piece.requantizer.x_zero());
-  const Images& y = convolution.y;
-  const Tasks tasks({y.pixels(), piece.tiles.indirect.mr, kPointwiseMc}, {y.channels, kNc, y.channels}, threads);
-  tasks.run([&](Index top, Index rows, Index left, Index columns) {
-    const Scratch table(rows * sizeof(uint8_t*));
-    indirection.fill(top, rows, 0, 1, table.as<const uint8_t*>(), rows);
-    Requantization job = piece.requantizer.job(piece.first + left, columns);
-    job.rows = rows, job.out = y.at<uint8_t>(0, 0, top) + left, job.out_stride = y.pixel_stride;
-    tiles({table.as<const uint8_t*>(), piece.filters.depth(), piece.filters.matrix(0).words.from(0, left)}, job);
-  });
-}
-
 }  // namespace kp::conv::quantized

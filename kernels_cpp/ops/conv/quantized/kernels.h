@@ -10,7 +10,7 @@ namespace kp::conv::quantized {
 struct OwnTiles {
   const IntegerTransforms* transforms = nullptr;  // with these, it uses Winograd's algorithm
   const ByteDepthwise* depthwise = nullptr;       // without it, a depthwise call runs in floats
-  BytePointwise::Run pointwise = nullptr;
+  ShallowBytes::Run shallow = nullptr;
 };
 
 kp_status convolve(const kp_call& call, const Microkernels& microkernels, const OwnTiles& own);
@@ -28,8 +28,8 @@ constexpr Variant kIndirect{
     .when = "not depthwise", .uses = "dynamic_quantize_matmul tiles", .layout = &kByteTapsLayout};
 constexpr Variant kDepthwise{.when = "depthwise", .layout = &kByteTapsLayout};
 
-constexpr Variant kPointwise{.when = "window == (1, 1) and groups == 1",
-                             .prefer = "channels <= 256 and channels % 4 == 0 and dtype == 'uint8'",
+constexpr Variant kShallow{.when = "groups == 1",
+                             .prefer = "dtype == 'uint8' and (channels <= 28 or (channels <= 256 and window == (1, 1)))",
                              .uses = "dynamic_quantize_matmul.avx512_vnni tiles", .layout = &kByteTapsLayout};
 
 constexpr Variant winograd(const char* uses) {

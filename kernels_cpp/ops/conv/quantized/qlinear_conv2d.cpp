@@ -120,11 +120,13 @@ kp_status convolve(const kp_call& call, const Microkernels& microkernels, const 
     const bool seven_bits = !transforms && tiles.seven_bits && filters.fit_seven_bits();
     const BytePiece piece{filters, requantizer, first, seven_bits ? *tiles.seven_bits : tiles, seven_bits};
     const bool indirect = suits_indirect(part, piece);
-    const bool pointwise = own_tiles.pointwise && indirect && suits_pointwise(part, piece);
-    if (!transforms) (indirect ? start_indirect : start_packed_a)(part, piece);
+    Convolution as_staged = part;
+    if (in.copy) as_staged.x = in.form_of(part.x, nullptr);
+    const bool shallow = own_tiles.shallow && suits_shallow(as_staged, piece);
+    if (!transforms) (indirect || shallow ? start_indirect : start_packed_a)(part, piece);
     run_staged(part, in, out, filters.bytes(), threads, [&](const Convolution& slab, int its_threads) {
       transforms ? run_winograd(slab, piece, *transforms, its_threads)
-      : pointwise ? run_pointwise(slab, piece, own_tiles.pointwise, its_threads)
+      : shallow ? run_shallow(slab, piece, own_tiles.shallow, its_threads)
       : indirect ? run_indirect(slab, piece, its_threads)
                  : run_packed_a(slab, piece, its_threads);
     });
