@@ -115,7 +115,9 @@ struct Simd {
   KP_INLINE static Float widen(__m128i words, BFloat16) {
     return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(words), 16));
   }
-  KP_INLINE static __m128i narrow(Float value, Float16) { return _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT); }
+  KP_INLINE static __m128i narrow(Float value, Float16) {
+    return _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT);
+  }
   KP_INLINE static __m128i narrow(Float value, BFloat16) {
     const __m256i bits = reinterpret_cast<__m256i>(round_to_bfloat16<Bits>(value));
     return _mm_packus_epi32(_mm256_castsi256_si128(bits), _mm256_extracti128_si256(bits, 1));

@@ -63,7 +63,9 @@ struct Simd {
   KP_INLINE static void store_first(Half* to, Float value, int count) {
     const __m256i words = narrow(value, Half{});
     _mm512_mask_storeu_epi32(to, first(count / 2), _mm512_castsi256_si512(words));
-    if (count % 2) to[count - 1] = Half(_mm256_cvtsi256_si32(_mm256_permutevar8x32_epi32(words, _mm256_set1_epi32(count / 2))));
+    if (count % 2)
+      to[count - 1] =
+          Half(_mm256_cvtsi256_si32(_mm256_permutevar8x32_epi32(words, _mm256_set1_epi32(count / 2))));
   }
   KP_INLINE static void store_first(float* to, Float value, int count) {
     _mm512_mask_storeu_ps(to, first(count), value);

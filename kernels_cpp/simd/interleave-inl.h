@@ -1,5 +1,5 @@
-// Transposes between K vectors of interleaved values, such as the pixels of an RGB image, and a vector for each
-// of the K components. Included inside a target region, after math-inl.h.
+// Transposes between K vectors of interleaved values, such as the pixels of an RGB image, and a vector for
+// each of the K components. Included inside a target region, after math-inl.h.
 
 constexpr std::make_integer_sequence<int, kLanes> kEachLane;
 
@@ -13,8 +13,9 @@ KP_INLINE Float zip(Float a, Float b, std::integer_sequence<int, kLane...>) {
   return __builtin_shufflevector(a, b, (kHalf * kLanes / 2 + kLane / 2 + kLane % 2 * kLanes)...);
 }
 
-// An odd K shares no factor with kLanes, so each value of a component lies in a different lane. Blends and one
-// permutation then move them all. This is the index, within its component, of the value that lies in `lane`.
+// An odd K shares no factor with kLanes, so each value of a component lies in a different lane. Blends and
+// one permutation then move them all. This is the index, within its component, of the value that lies in
+// `lane`.
 constexpr int index_in_lane(int count, int component, int lane) {
   int index = 0;
   while ((index * count + component) % kLanes != lane) ++index;

@@ -21,8 +21,8 @@ _Formal = inspect.Parameter
 class PythonKernel:
     """Gives a function the arguments that it names, and checks what it returns."""
 
-    # For a built-in kernel: a function that computes the calls without optional arguments. The call path gives it
-    # the first two arguments, and trusts it to return a new array, since the checks would take longer than it does.
+    # For a built-in kernel: a function that computes the calls without optional arguments. The call path
+    # gives it the first two arguments, and trusts it to return a new array: the checks would outlast it.
     bare: Callable[[Array, Array], Array] | None = None
 
     def __init__(

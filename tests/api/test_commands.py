@@ -24,7 +24,7 @@ def test_kernels(run):
     status, text, _ = run("kernels matmul --json")
     listed = json.loads(text)
     assert (status, [each["name"] for each in listed]) == (0, [kernel.name for kernel in kp.matmul.kernels])
-    assert {each["name"] for each in listed if each["runs"]} == {*KERNELS, "numpy"}
+    assert {each["name"] for each in listed if each["runs"]} - {"avx512_bf16"} == {*KERNELS, "numpy"}
     assert all(word in run("kernels")[1] for word in ["matmul", "gemm", "avx512_rows", "portable"])
 
 

@@ -118,13 +118,15 @@ def test_deep_normal_rows_are_sifted_to_their_end(kernel, k, caplog):
 
 @every_sifting_kernel
 @pytest.mark.parametrize("threads", [1, 2])
-def test_a_late_widely_spread_row_spares_the_finished_ones(kernel, threads, caplog):
+@pytest.mark.parametrize(("wide_rows", "gives_up"), [(1, False), (324, True)])
+def test_only_many_widely_spread_rows_stop_the_split(kernel, threads, wide_rows, gives_up, caplog):
     random, b = np.random.default_rng(0), any_bytes(1024, 128)
-    a = np.array([whole_row(kind, 1024, random) for kind in ["bell"] * 700 + ["even"]], F32)
+    a = np.array([whole_row(kind, 1024, random) for kind in ["bell"] * 700 + ["even"] * wide_rows], F32)
     with caplog.at_level("DEBUG", "kernelpick"), kp.options(threads=threads, mode="efficient"):
-        result = op.prepack(kernel, b=b, scale=1)(a, out=np.full((701, 128), np.nan, F32))
+        result = op.prepack(kernel, b=b, scale=1)(a, out=np.full((len(a), 128), np.nan, F32))
     np.testing.assert_array_equal(result, (a.astype(float) @ b).astype(F32))
-    assert re.search("going on from [1-9]", caplog.text)
+    assert bool(re.search("going on from [1-9]", caplog.text)) == gives_up
+    assert "going on from 0" not in caplog.text
 
 
 @every_kernel

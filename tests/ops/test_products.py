@@ -128,6 +128,21 @@ def test_other_types_get_numpys_answer(a_type, b_type):
     assert kernel_of(kp.matmul, a, b) == "numpy"
 
 
+def test_other_types_keep_the_forms_of_a_call():
+    a, b = np.arange(6.0).reshape(2, 3), np.arange(3.0)
+    for _ in range(2):  # the second time from the cached plans
+        assert type(kp.matmul(b, b)) is np.ndarray
+        assert type(kp.matmul(a.view(np.matrix), a.T)) is np.ndarray
+        np.testing.assert_array_equal(kp.matmul(a.astype(">f8"), b), [5.0, 14.0], strict=True)
+        np.testing.assert_array_equal(kp.gemm(a, a, trans_b=True, alpha=2.0), 2 * a @ a.T, strict=True)
+        out = np.zeros(2)
+        assert kp.matmul(a, b, out=out) is out
+        assert out.tolist() == [5, 14]
+    with kp.trace() as calls:
+        kp.matmul(a, b)
+    assert [each.kernel for each in calls] == ["numpy"]
+
+
 @pytest.mark.parametrize("activation", ACTIVATIONS)
 def test_float64_keeps_its_precision_through_the_epilogue(activation):
     a, b, bias = np.random.default_rng(0).standard_normal((3, 5, 5))
@@ -169,10 +184,12 @@ def test_facts():
 @pytest.mark.parametrize(
     ("a", "b", "kernel"),
     [
-        (normal(4, 4), normal(4, 4), "avx2_small"),
+        (normal(4, 4), normal(4, 4), "avx2_narrow"),
+        (normal(900, 30, 40), normal(900, 40, 100), "avx2_narrow"),
+        (normal(30, 30), normal(30, 100), "avx2_small"),
         (normal(1, 500), normal(500, 500), "avx2_rows"),
         (normal(1, 500), normal(500, 500).T, "avx2_dots"),
-        (normal(500, 500), normal(500), "avx2_dots"),
+        (normal(500, 500), normal(500), "avx2_narrow"),
         (normal(500, 500).T, normal(500), "avx2_rows"),
         (normal(200, 500), normal(500, 500), "avx2"),
     ],

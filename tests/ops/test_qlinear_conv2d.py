@@ -1,6 +1,7 @@
 """qlinear_conv2d, bit for bit on every kernel."""
 
 import pickle
+from functools import partial
 
 import numpy as np
 import pytest
@@ -14,9 +15,10 @@ from support.conv import (
     qlinear_answer,
     random_qlinear,
 )
-from support.conv_layers import layers
+from support.conv_layers import geometries, layers
 
 import kernelpick as kp
+from kernelpick.registry.verification.memory import Guarded
 
 TYPES = st.sampled_from([np.uint8, np.int8])
 
@@ -218,3 +220,20 @@ def test_depthwise_channels_that_go_in_parts_leave_any_rest(channels, size, wind
         with kp.options(threads=threads, mode="efficient"):
             geometry = {"groups": channels, "stride": (stride, stride)}
             assert_exact_everywhere(channels_last(x), constants | geometry)
+
+
+@settings(max_examples=80)
+@given(
+    st.sampled_from([1, 2, 3, 3, 5, 8, 27, 70]),
+    st.sampled_from([1, 16, 24, 40, 64, 100]),
+    geometries(),
+    st.sampled_from(list(ORDERS.values())),
+    st.booleans(),
+)
+def test_shallow_layers_are_exact_between_guard_pages(channels, outputs, layer, order, at_end):
+    window, geometry = layer
+    x, constants = random_qlinear((1, channels, 19, 31), (outputs, channels, *window), symmetric=True)
+    x, want = Guarded(order(x), at_end).array, qlinear_answer(x, **constants, **geometry)
+    for call in partial(kp.qlinear_conv2d, **constants), kp.qlinear_conv2d.prepack(**constants):
+        out = Guarded(ORDERS["channels last"](~want), at_end).array
+        np.testing.assert_array_equal(call(x, **geometry, out=out), want)

@@ -54,7 +54,7 @@ def test_cpp_records_follow_the_level_and_have_file_and_line(caplog, logger):
     kp.matmul(A, A)
     choice, native = caplog.records
     assert choice.message.endswith(f"-> {kp.matmul.explain(A, A).chosen}")
-    assert (native.name, native.levelname, native.filename) == ("kernelpick", "DEBUG", "driver.cpp")
+    assert (native.name, native.levelname, native.filename) == ("kernelpick", "DEBUG", "narrow.cpp")
     assert native.lineno > 0
     assert native.message.startswith("4 x 4 x 4 ")
 

@@ -67,7 +67,7 @@ def test_integer_ops_take_the_widest_multiplier(features, product, convolution):
     cpu, a = x86(f"{AVX} avx2 {features}"), np.ones((64, 64), np.float32)
     assert kp.dynamic_quantize_matmul.explain(a, a.astype(np.int8), 1, cpu=cpu).chosen == product
     assert kp.matmul_nbits.explain(a, **kp.quantize(a), compute="int8", cpu=cpu).chosen == product
-    x, w = np.ones((1, 16, 32, 32), np.uint8), np.ones((16, 16, 3, 3), np.int8)
+    x, w = np.ones((1, 32, 32, 32), np.uint8), np.ones((16, 32, 3, 3), np.int8)
     assert kp.qlinear_conv2d.explain(x, 1.0, 0, w, 1.0, 0, 1.0, 0, cpu=cpu).chosen == convolution
 
 

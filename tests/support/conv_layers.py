@@ -33,3 +33,20 @@ def layers(draw):
         (outputs * groups, channels, *window),
         geometry,
     )
+
+
+def _pairs(*choices):
+    return st.tuples(st.sampled_from(choices), st.sampled_from(choices))
+
+
+@st.composite
+def geometries(draw):
+    """A window and its geometry, for an image of 17 by 17 or more."""
+    if draw(st.integers(0, 4)) == 0:
+        return (1, 1), {}
+    padding = draw(_pairs(0, 1, 3)) + draw(_pairs(0, 1, 3))
+    return draw(_pairs(1, 2, 3, 3, 5, 9)), {
+        "stride": draw(_pairs(1, 1, 2, 3, 4)),
+        "dilation": draw(_pairs(1, 1, 1, 2)),
+        "padding": padding,
+    }

@@ -1,4 +1,4 @@
-"""Times kernelpick beside the fastest of NumPy, PyTorch, ONNX Runtime and OpenVINO. Exits 1 if a goal is missed."""
+"""Times kernelpick beside NumPy, PyTorch, ONNX Runtime and OpenVINO. Exits 1 if a goal is missed."""
 
 import argparse
 import re
@@ -31,7 +31,11 @@ def _arguments() -> argparse.Namespace:
     parser.add_argument("--threads", type=_number, action="append", help="may be repeated; default: 1 and 2")
     parser.add_argument("--runs", type=_number, default=1, help="take the median of this many")
     parser.add_argument("--chart", type=Path, metavar="FILE", help="draw the chart, as .svg, .png or .pdf")
-    parser.add_argument("--publish", action="store_true", help="write this machine's page and chart in docs/speed/")
+    parser.add_argument(
+        "--publish",
+        metavar="MACHINE",
+        help="write a page and a chart in docs/speed/, for a name such as 'Zen 5'",
+    )
     ops = ", ".join(dict.fromkeys(sweep.OPS))
     parser.add_argument(
         "--sweep",
@@ -43,11 +47,15 @@ def _arguments() -> argparse.Namespace:
     args = parser.parse_args()
     known = dict.fromkeys(sweep.OPS if args.sweep else SUITES)
     if unknown := set(args.names) - set(known):
-        parser.error(f"there is no {'op' if args.sweep else 'suite'} {min(unknown)!r}; choose from {', '.join(known)}")
+        parser.error(
+            f"there is no {'op' if args.sweep else 'suite'} {min(unknown)!r}; choose from {', '.join(known)}"
+        )
     if args.sweep and (args.publish or args.chart or args.runs > 1):
         parser.error("--sweep does not go with --publish, --chart or --runs")
     if args.seed is not None and not args.sweep:
         parser.error("--seed needs --sweep")
+    if args.publish is not None and not re.fullmatch(r"\w[\w -]*", args.publish):
+        parser.error("--publish takes a name of letters, digits, spaces and hyphens")
     if args.publish and args.names:
         parser.error("--publish needs all the suites")
     if args.chart and not (args.chart.suffix in (".svg", ".png", ".pdf") and args.chart.parent.is_dir()):
@@ -72,7 +80,10 @@ def _run(suite: str, threads: int) -> dict[str, Result]:
         except WrongResultError as error:
             sys.exit(f"{suite}, {label}: {error}")
         time = page.time_of(result)
-        print(f"{suite:16} {name_of(threads):10} {result.ratio:6.2f}x {result.peer:13} {time:>11}  {label}", flush=True)
+        print(
+            f"{suite:16} {name_of(threads):10} {result.ratio:6.2f}x {result.peer:13} {time:>11}  {label}",
+            flush=True,
+        )
     return results
 
 
@@ -90,12 +101,12 @@ def _compare(args: argparse.Namespace) -> bool:
         scores.append(Score(suite.title, suite.goal, suite.leads, results))
     print("\n" + page.summary(scores))
     widest = [name for name in ("sme2", "sme", "neon", "avx512f", "avx2") if kp.cpu().has(name)]
-    details = ", ".join(filter(None, [kp.cpu().microarchitecture, *widest[:1]]))
+    details = ", ".join(filter(None, [args.publish, *widest[:1]]))
     cpu = kp.cpu().name + (f" ({details})" if details else "")
     if args.chart:
         chart.draw(scores, cpu, args.chart)
     if args.publish:
-        stem = re.sub(r"\W+", "-", kp.cpu().microarchitecture or kp.cpu().name).strip("-").lower()
+        stem = args.publish.lower().replace(" ", "-")
         PAGES.mkdir(exist_ok=True)
         chart.draw(scores, cpu, PAGES / f"{stem}.svg")
         (PAGES / f"{stem}.md").write_text(page.page(scores, cpu, args.runs, f"{stem}.svg"), encoding="utf-8")

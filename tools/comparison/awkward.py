@@ -24,7 +24,7 @@ def _in_words(shape: Sequence[int], order: str = "") -> str:
 
 
 class Calls:
-    """Each public method draws one call. Its arrays have a seed of their own, so skipping it changes no other."""
+    """Each public method draws one call. It has a seed of its own, so skipping it changes no other."""
 
     def __init__(self, seed: int, number: int) -> None:
         self._random = np.random.default_rng([seed, number])
@@ -99,7 +99,10 @@ class Calls:
             line = self._pick(*[False] * 7, True)  # a 1-D convolution
             extent, window = ((1, side * side), (1, taps)) if line else ((side, side), (taps, taps))
             shape = (self._pick(1, 1, 1, 2, 8), groups * channels, *extent)
-            if prod(shape) * outputs * prod(window) <= 2**28 and prod(shape) // channels * max(channels, outputs) <= 2**22:
+            if (
+                prod(shape) * outputs * prod(window) <= 2**28
+                and prod(shape) // channels * max(channels, outputs) <= 2**22
+            ):
                 break
         stride, dilation = self._pick((1, 1), (1, 1), (1, 1), (2, 1), (1, 2))
         dtype, order = self._pick(*HALVES), self._pick("", "channels-last")
@@ -112,9 +115,13 @@ class Calls:
             bias = self._array(w_shape[:1], dtype)
             peer = partial(torch.conv2d, *map(tensor_of, (x, w, bias)), **form)
             race = Race(partial(kp.conv2d.prepack(w=w, bias=bias, **form), x), {TORCH: peer})
-            return race.check(kp.conv2d.reference(x, w, bias, **form), TOLERANCES.get(dtype, 1e-4), PEERS_TOLERANCE)
+            return race.check(
+                kp.conv2d.reference(x, w, bias, **form), TOLERANCES.get(dtype, 1e-4), PEERS_TOLERANCE
+            )
 
-        settings = "".join(f", {name} {form[name]}" for name in ("stride", "dilation", "groups") if form[name] > 1)
+        settings = "".join(
+            f", {name} {form[name]}" for name in ("stride", "dilation", "groups") if form[name] > 1
+        )
         return f"{dtype} {_in_words(shape, order)} by {_in_words(w_shape)}{settings}", make
 
     def _rows(self) -> tuple[tuple[int, ...], str, str]:
@@ -127,8 +134,12 @@ class Calls:
 
         def make() -> Race:
             x = self._array(shape, dtype, order)
-            race = Race(partial(kp.softmax, x, axis=axis), {TORCH: partial(torch.softmax, tensor_of(x), axis)})
-            return race.check(kp.softmax.reference(x, axis=axis), TOLERANCES.get(dtype, 2e-5), PEERS_TOLERANCE)
+            race = Race(
+                partial(kp.softmax, x, axis=axis), {TORCH: partial(torch.softmax, tensor_of(x), axis)}
+            )
+            return race.check(
+                kp.softmax.reference(x, axis=axis), TOLERANCES.get(dtype, 2e-5), PEERS_TOLERANCE
+            )
 
         return f"{dtype} {_in_words(shape, order)}, axis {axis}", make
 
@@ -138,7 +149,9 @@ class Calls:
         def make() -> Race:
             arrays = self._array(shape, dtype, order), *(self._array(shape[-1:], dtype) for _ in range(2))
             x, *gains = map(tensor_of, arrays)
-            race = Race(partial(kp.layer_norm, *arrays), {TORCH: partial(torch.layer_norm, x, shape[-1:], *gains)})
+            race = Race(
+                partial(kp.layer_norm, *arrays), {TORCH: partial(torch.layer_norm, x, shape[-1:], *gains)}
+            )
             return race.check(kp.layer_norm.reference(*arrays), TOLERANCES.get(dtype, 2e-5), PEERS_TOLERANCE)
 
         return f"{dtype} {_in_words(shape, order)}", make

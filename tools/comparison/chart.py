@@ -33,13 +33,20 @@ def _rows(scores: Sequence[Score]) -> Iterator[Row]:
 
 def draw(scores: Sequence[Score], cpu: str, path: Path) -> None:
     counts, rows = list(scores[0].results), list(_rows(scores))
-    figure = Figure((10, 1.3 + 0.21 * len(rows)), layout="constrained")
+    figure = Figure((5.5, 0.5 + 0.26 * len(rows)))
     axes, height = figure.subplots(), 0.8 / len(counts)
     for number, row in enumerate(rows):
         means = [geometric_mean(each) for each in row.ratios]
         for place, (mean, ratios) in enumerate(zip(means, row.ratios, strict=True)):
             y, label = number - 0.4 + (place + 0.5) * height, name_of(counts[place]) if number == 1 else None
-            axes.barh(y, min(max(mean, _LEFT), _RIGHT) - 1, height, 1, color=_COLOURS[place % len(_COLOURS)], label=label)
+            axes.barh(
+                y,
+                min(max(mean, _LEFT), _RIGHT) - 1,
+                height,
+                1,
+                color=_COLOURS[place % len(_COLOURS)],
+                label=label,
+            )
             dots = [min(max(ratio, _LEFT), _RIGHT) for ratio in ratios if len(ratios) > 1]
             axes.plot(dots, [y] * len(dots), ".", color="#e08a1e", markersize=3, clip_on=False)
         if means:
@@ -54,10 +61,17 @@ def draw(scores: Sequence[Score], cpu: str, path: Path) -> None:
     axes.minorticks_off()
     axes.tick_params("y", length=0)
     axes.spines[["left", "top", "right"]].set_visible(False)
-    axes.set_xlabel("The fastest peer's time over ours.\nWhere dots show single shapes, the bar is their geometric mean.", size=9)
-    figure.suptitle(f"Speed-up over the fastest peer, on {cpu}", size=11, parse_math=False)
+    axes.set_xlabel(
+        "The fastest peer's time over ours.\nWhere dots show single shapes, the bar is their geometric mean.",
+        size=9,
+    )
+    axes.set_title(f"Speed-up over the fastest peer, on {cpu}", size=11, parse_math=False)
     if rows:
-        figure.legend(loc="outside lower right", frameon=False, fontsize=9, ncols=len(counts))
+        axes.legend(loc="upper left", bbox_to_anchor=(1, 0), frameon=False, fontsize=9, ncols=len(counts))
     # The same figures give the same file.
     with matplotlib.rc_context({"svg.hashsalt": "kernelpick", "svg.fonttype": "none"}):
-        figure.savefig(path, metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None)
+        figure.savefig(
+            path,
+            bbox_inches="tight",
+            metadata={"Date": None, "Creator": None} if path.suffix == ".svg" else None,
+        )

@@ -1,4 +1,4 @@
-"""Makes races of layers. A product of one row is timed on more weights than the caches hold, as in a model."""
+"""Makes races of layers. One row is timed on more weights than the caches hold, as in a model."""
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -20,7 +20,9 @@ class Layer(NamedTuple):
     peers: Mapping[str, Call] = {}  # beside ONNX Runtime
     operations: float = 0
     peers_tolerance: float | None = None
-    streamed_bytes: int = 0  # of the weights that a call reads, if it has one row and they should come from memory
+    streamed_bytes: int = (
+        0  # of the weights that a call reads, if it has one row and they should come from memory
+    )
 
 
 def _in_turn(calls: Sequence[Call]) -> Any:

@@ -1,4 +1,4 @@
-"""The ONNX files of whole models: their publishers' own, or made once with the usual tools and kept in build/."""
+"""Whole models' ONNX files: their publishers' own, or made with the usual tools and kept in build/."""
 
 import logging
 import subprocess
@@ -7,6 +7,7 @@ import tempfile
 import warnings
 from collections.abc import Callable
 from functools import wraps
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -66,11 +67,19 @@ def minilm_4_bits(path: Path) -> None:
 @_kept
 def smollm_4_bits(path: Path) -> None:
     """By onnxruntime-genai's builder."""
-    names = ("config.json", "model.safetensors", "generation_config.json", "tokenizer.json", "tokenizer_config.json")
+    names = (
+        "config.json",
+        "model.safetensors",
+        "generation_config.json",
+        "tokenizer.json",
+        "tokenizer_config.json",
+    )
     (source,) = {Path(fetch(SMOLLM, name)).parent for name in names}
     builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-p", "int4", "-e", "cpu"]
     places = ["-i", str(source), "-o", str(path.parent), "-c", str(path.parents[1] / "cache")]
-    subprocess.run([*builder, *places, "--extra_options", "hf_token=false"], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run(
+        [*builder, *places, "--extra_options", "hf_token=false"], check=True, stdout=subprocess.DEVNULL
+    )
 
 
 class ResNet(torch.nn.Module):
@@ -78,13 +87,19 @@ class ResNet(torch.nn.Module):
 
     def __init__(self) -> None:
         super().__init__()
-        self.stored = stored = {name: torch.from_numpy(w) for name, w in load_weights(classify.MODEL).items()}
-        self.layers = {}
+        stored = {name: torch.from_numpy(w) for name, w in load_weights(classify.MODEL).items()}
+        self.layers, self.head = {}, [torch.nn.Parameter(stored[f"fc.{part}"]) for part in ("weight", "bias")]
         for name in [name.removesuffix(".weight") for name, w in stored.items() if w.ndim == 4]:
             norm = name.replace("conv", "bn").replace("downsample.0", "downsample.1")
             parts = [stored[f"{norm}.{part}"] for part in ("running_mean", "running_var", "weight", "bias")]
-            w, bias = torch.nn.utils.fuse_conv_bn_weights(stored[f"{name}.weight"], None, *parts[:2], 1e-5, *parts[2:])
-            self.layers[name] = w.detach().contiguous(memory_format=torch.channels_last), bias.detach()
+            w, bias = torch.nn.utils.fuse_conv_bn_weights(
+                stored[f"{name}.weight"], None, *parts[:2], 1e-5, *parts[2:]
+            )
+            self.layers[name] = [
+                torch.nn.Parameter(each) for each in (w.contiguous(memory_format=torch.channels_last), bias)
+            ]
+        # Or the export would hold them in Constant nodes, which the quantiser takes for activations.
+        self.exported = torch.nn.ParameterList(chain(self.head, *self.layers.values()))
 
     def conv(self, x: torch.Tensor, name: str, stride: int = 1) -> torch.Tensor:
         w, bias = self.layers[name]
@@ -97,7 +112,7 @@ class ResNet(torch.nn.Module):
             y = self.conv(self.conv(x, f"{block}.conv1", 1 + halves).relu_(), f"{block}.conv2")
             x = y.add_(self.conv(x, f"{block}.downsample.0", 2) if halves else x).relu_()
         pooled = functional.adaptive_avg_pool2d(x, 1).flatten(1)
-        return functional.linear(pooled, self.stored["fc.weight"], self.stored["fc.bias"])
+        return functional.linear(pooled, *self.head)
 
 
 def picture() -> Any:
@@ -109,12 +124,18 @@ def picture() -> Any:
 @_kept
 def resnet(path: Path) -> None:
     with warnings.catch_warnings(action="ignore"):  # of tracing, which is all that this model needs
-        torch.onnx.export(ResNet(), (torch.zeros(1, 3, 224, 224),), path, input_names=["x"], opset_version=17, dynamo=False)
+        torch.onnx.export(
+            ResNet(), (torch.zeros(1, 3, 224, 224),), path, input_names=["x"], opset_version=17, dynamo=False
+        )
 
 
 @_kept
 def resnet_int8(path: Path) -> None:
     """Calibrated on the one picture that it is timed on."""
     pictures = iter([{"x": np.ascontiguousarray(picture())}])
-    reader = type("Reader", (quantization.CalibrationDataReader,), {"get_next": lambda _: next(pictures, None)})()
-    quantization.quantize_static(resnet(), path, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8)
+    reader = type(
+        "Reader", (quantization.CalibrationDataReader,), {"get_next": lambda _: next(pictures, None)}
+    )()
+    quantization.quantize_static(
+        resnet(), path, reader, per_channel=True, activation_type=quantization.QuantType.QUInt8
+    )

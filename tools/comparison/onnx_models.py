@@ -1,4 +1,4 @@
-"""The races of unmodified ONNX models through the provider, and of the examples, which run the same models."""
+"""The races of unmodified ONNX models through the provider, and of the examples of the same models."""
 
 from collections.abc import Callable
 from functools import partial
@@ -50,28 +50,36 @@ def through_provider(file: Callable[[], Path], make_feeds: Callable[[], Feeds], 
 
 
 def smollm(count: int, past: int = 0) -> Race:
-    """OpenVINO cannot read this file. The cache is the model's own, since a random one magnifies every rounding."""
+    """OpenVINO cannot read this file. The cache is real, since a random one magnifies every rounding."""
     path, ids = model_files.smollm_4_bits(), tokens_of(model_files.SMOLLM, past + count)
     stock = session_of(path)
 
     def step(start: int, end: int, cache: Callable[[Any], Any]) -> Feeds:
         known = {"input_ids": ids[:, start:end], "attention_mask": np.ones((1, end), np.int64)}
         known["position_ids"] = np.arange(start, end)[None]
-        return {each.name: known[each.name] if each.name in known else cache(each) for each in stock.get_inputs()}
+        return {
+            each.name: known[each.name] if each.name in known else cache(each) for each in stock.get_inputs()
+        }
 
     feeds = step(0, past or count, lambda each: np.zeros((1, each.shape[1], 0, 64), np.float32))
     if past:
         present = dict(zip([each.name for each in stock.get_outputs()], stock.run(None, feeds), strict=True))
-        feeds = step(past, past + count, lambda each: present[each.name.replace("past_key_values", "present")])
+        feeds = step(
+            past, past + count, lambda each: present[each.name.replace("past_key_values", "present")]
+        )
     peer = in_onnx_runtime(path, feeds)
-    race = Race(in_onnx_runtime(path, feeds, with_provider=True), {ONNX_RUNTIME: peer}, 0, SECONDS_FOR_A_MODEL)
+    race = Race(
+        in_onnx_runtime(path, feeds, with_provider=True), {ONNX_RUNTIME: peer}, 0, SECONDS_FOR_A_MODEL
+    )
     return race.check_direction(peer(), 0.98)
 
 
 def embed_example(int8: bool = False) -> Race:
     feeds = sentence(128)
     peers = _peers(model_files.minilm_int8() if int8 else model_files.minilm(), feeds)
-    race = Race(partial(embed.Encoder(int8=int8), feeds["input_ids"][0].tolist()), peers, 0, SECONDS_FOR_A_MODEL)
+    race = Race(
+        partial(embed.Encoder(int8=int8), feeds["input_ids"][0].tolist()), peers, 0, SECONDS_FOR_A_MODEL
+    )
     return race.check_direction(peers[ONNX_RUNTIME](), 0.95 if int8 else 0.99999)
 
 

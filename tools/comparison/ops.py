@@ -25,7 +25,9 @@ _normal = partial(normal, _random)
 
 
 def _plain(op: Any, *arguments: Any, tolerance: float = 2e-5, **keywords: Any) -> Layer:
-    return Layer(partial(op, *arguments, **keywords), partial(op.reference, *arguments, **keywords), tolerance)
+    return Layer(
+        partial(op, *arguments, **keywords), partial(op.reference, *arguments, **keywords), tolerance
+    )
 
 
 def _prepacked(op: Any, call: Call, tolerance: float) -> Layer:
@@ -47,13 +49,26 @@ def _product(a: Any, b: Any, layer: Layer) -> Layer:
 
 
 def matmul(
-    m: int, k: int, n: int, batch: int = 0, transposed: bool = False, prepacked: bool = False, dtype: str = "float32"
+    m: int,
+    k: int,
+    n: int,
+    batch: int = 0,
+    transposed: bool = False,
+    prepacked: bool = False,
+    dtype: str = "float32",
 ) -> Layer:
-    call = {name: x.astype(dtype) for name, x in matmul_sample(_random, m, k, n, transposed, (batch,) * bool(batch)).items()}
+    call = {
+        name: x.astype(dtype)
+        for name, x in matmul_sample(_random, m, k, n, transposed, (batch,) * bool(batch)).items()
+    }
     (a, b), tolerance = call.values(), 1e-2 if dtype == "bfloat16" else 2e-5
-    layer = _prepacked(kp.matmul, call, tolerance) if prepacked else _plain(kp.matmul, a, b, tolerance=tolerance)
+    layer = (
+        _prepacked(kp.matmul, call, tolerance) if prepacked else _plain(kp.matmul, a, b, tolerance=tolerance)
+    )
     node = Node("MatMul", [a], [b]) if prepacked else None
-    return _product(a, b, layer)._replace(node=node, operations=2 * a.size * n, streamed_bytes=_streamed(m, b))
+    return _product(a, b, layer)._replace(
+        node=node, operations=2 * a.size * n, streamed_bytes=_streamed(m, b)
+    )
 
 
 def odd_matmul(left: Sequence[int], right: Sequence[int], axes: Sequence[int] | None = None) -> Layer:
@@ -134,11 +149,17 @@ def int8_conv(*numbers: int) -> Layer:
     types |= {"y_scale": "f", "y_zero_point": "B"}
     call |= {name: np.asarray(call[name], dtype)[()] for name, dtype in types.items()}
     pixels, constants = np.moveaxis(call["x"], 1, -1), [call[name] for name in types]
-    node = Node("com.microsoft.QLinearConv", [pixels], constants, _in_onnx(sizes) | {"channels_last": 1}, (0, 3, 1, 2))
-    return _prepacked(kp.qlinear_conv2d, call, 0)._replace(node=node, operations=_conv_operations(sizes, call))
+    node = Node(
+        "com.microsoft.QLinearConv", [pixels], constants, _in_onnx(sizes) | {"channels_last": 1}, (0, 3, 1, 2)
+    )
+    return _prepacked(kp.qlinear_conv2d, call, 0)._replace(
+        node=node, operations=_conv_operations(sizes, call)
+    )
 
 
-def attention(heads: int, groups: int, size: int, queries: int, keys: int, causal: bool = False, cache: str = "float32") -> Layer:
+def attention(
+    heads: int, groups: int, size: int, queries: int, keys: int, causal: bool = False, cache: str = "float32"
+) -> Layer:
     """The peers get a float32 cache, which is their faster form."""
     q, k, v = attention_sample(_random, queries, size, keys, groups, heads // groups).values()
     k, v = k.astype(cache), v.astype(cache)
@@ -152,7 +173,14 @@ def attention(heads: int, groups: int, size: int, queries: int, keys: int, causa
 
     if heads == groups and not causal:
         rows = [x.astype(np.float32).swapaxes(1, 2).reshape(1, -1, heads * size) for x in (q, k, v)]
-        node = Node("com.microsoft.MultiHeadAttention", rows, (), {"num_heads": heads}, (0, 2, 1, 3), (1, queries, heads, size))
+        node = Node(
+            "com.microsoft.MultiHeadAttention",
+            rows,
+            (),
+            {"num_heads": heads},
+            (0, 2, 1, 3),
+            (1, queries, heads, size),
+        )
     pairs = keys * (keys + 1) // 2 if causal else queries * keys
     layer = _plain(kp.attention, q, k, v, causal=causal)
     return layer._replace(node=node, peers={TORCH: peer}, operations=4 * heads * size * pairs)

@@ -43,11 +43,20 @@ def _rate_of(result: Result) -> str:
 def _section(score: Score) -> str:
     first, *_ = counts = list(score.results)
     rows = [
-        [label, *[f"{score.results[n][label].ratio:.2f} over {score.results[n][label].peer}" for n in counts], time_of(result), _rate_of(result)]
+        [
+            label,
+            *[f"{score.results[n][label].ratio:.2f} over {score.results[n][label].peer}" for n in counts],
+            time_of(result),
+            _rate_of(result),
+        ]
         for label, result in score.results[first].items()
     ]
     headers = ["", *map(name_of, counts), f"Ours on {name_of(first)}", "Gop/s"]
-    note = "" if score.goal else "These ratios say more of the peer than of us, so they are in no mean and no chart.\n\n"
+    note = (
+        ""
+        if score.goal
+        else "These ratios say more of the peer than of us, so they are in no mean and no chart.\n\n"
+    )
     return f"## {score.title}\n\n{note}{table(headers, rows)}"
 
 
@@ -55,12 +64,13 @@ def page(scores: Sequence[Score], cpu: str, runs: int, chart: str) -> str:
     names = ("numpy", "torch", "transformers", "onnxruntime", "openvino")
     peers = ", ".join(f"{name} {version(name)}" for name in names)
     blas = " and ".join(pool["architecture"] for pool in threadpool_info() if pool.get("architecture"))
+    sample = f"and the median of {runs} runs" if runs > 1 else "in one run"
     head = (
         f"# Speed on {cpu}\n\n"
         f"`tools/compare --publish` wrote this page, with Python {platform.python_version()}, {peers}"
         + (f", and the BLAS kernels for {blas}" if blas else "")
         + ".\n"
-        f"A ratio is the fastest peer's time over ours, {f'and the median of {runs} runs' if runs > 1 else 'in one run'}.\n"
+        f"A ratio is the fastest peer's time over ours, {sample}.\n"
         "Products are M x K x N. [The method, and what limits each](../performance.md).\n\n"
         f"![The speed-up for each model and each suite]({chart})"
     )

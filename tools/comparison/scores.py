@@ -25,12 +25,17 @@ class Score(NamedTuple):
         return geometric_mean(self.ratios(threads))
 
     def holds(self, threads: int) -> bool:
-        return not self.goal or (self.mean(threads) >= self.goal.mean and min(self.ratios(threads)) >= self.goal.lowest)
+        return not self.goal or (
+            self.mean(threads) >= self.goal.mean and min(self.ratios(threads)) >= self.goal.lowest
+        )
 
     def peers(self, label: str | None = None) -> str:
         """Those that were the fastest, in one race or in any. The most often so goes first."""
         wins = Counter(
-            result.peer for results in self.results.values() for key, result in results.items() if label in (None, key)
+            result.peer
+            for results in self.results.values()
+            for key, result in results.items()
+            if label in (None, key)
         )
         return " or ".join(name for name, _ in wins.most_common())
 

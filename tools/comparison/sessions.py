@@ -64,7 +64,9 @@ def run_nodes(nodes: Sequence[Node]) -> Call:
         domain, _, op = node.op.rpartition(".")
         names = ["" if x is None else f"constant{place}.{i}" for i, x in enumerate(node.constants)]
         stored |= {name: np.asarray(x) for name, x in zip(names, node.constants, strict=True) if name}
-        made.append(helper.make_node(op, [*feeds, *names], [f"result{place}"], domain=domain, **node.attributes))
+        made.append(
+            helper.make_node(op, [*feeds, *names], [f"result{place}"], domain=domain, **node.attributes)
+        )
     graph = helper.make_graph(
         made,
         "nodes",

@@ -22,7 +22,9 @@ class Suite(NamedTuple):
 
 def _products(make: Callable[..., Layer], shapes: str, note: str = "", **keywords: Any) -> Races:
     return {
-        shape.replace("x", " x ") + (note and f", {note}"): partial(race_of, make, *map(int, shape.split("x")), **keywords)
+        shape.replace("x", " x ") + (note and f", {note}"): partial(
+            race_of, make, *map(int, shape.split("x")), **keywords
+        )
         for shape in shapes.split()
     }
 
@@ -30,24 +32,37 @@ def _products(make: Callable[..., Layer], shapes: str, note: str = "", **keyword
 def _odd_products(*calls: tuple[Any, ...]) -> Races:
     """Each is two shapes, and perhaps the axes that transpose the first."""
     return {
-        f"{left}{f' as axes {axes[0]}' if axes else ''} @ {right}": partial(race_of, ops.odd_matmul, left, right, *axes)
+        f"{left}{f' as axes {axes[0]}' if axes else ''} @ {right}": partial(
+            race_of, ops.odd_matmul, left, right, *axes
+        )
         for left, right, *axes in calls
     }
 
 
 def _layers(make: Callable[..., Layer], *layers: tuple[int, ...]) -> Races:
-    """Each is channels, size, outputs, window, stride and perhaps groups. Without outputs, it is depthwise."""
+    """Each is channels, size, outputs, window, stride and perhaps groups. No outputs means depthwise."""
     races: Races = {}
     for channels, size, outputs, window, stride, *groups in layers:
         kind = f"to {outputs}" + "".join(f" in {each} groups" for each in groups) if outputs else "depthwise"
         label = f"{channels} {kind}, size {size}, {window} x {window}" + f" by {stride}" * (stride > 1)
-        races[label] = partial(race_of, make, channels, size, outputs or channels, window, stride, *(groups if outputs else [channels]))
+        races[label] = partial(
+            race_of,
+            make,
+            channels,
+            size,
+            outputs or channels,
+            window,
+            stride,
+            *(groups if outputs else [channels]),
+        )
     return races
 
 
 def _attention(*calls: tuple[int, int, int, int, int], note: str = "", **keywords: Any) -> Races:
     return {
-        "{} heads in {} groups of size {}, {} by {}".format(*call) + (note and f", {note}"): partial(race_of, ops.attention, *call, **keywords)
+        "{} heads in {} groups of size {}, {} by {}".format(*call) + (note and f", {note}"): partial(
+            race_of, ops.attention, *call, **keywords
+        )
         for call in calls
     }
 
@@ -85,8 +100,12 @@ SUITES = {
             **{f"MiniLM, {count} tokens": _minilm(model_files.minilm, count) for count in (16, 128, 512)},
             "MiniLM in int8, 128 tokens": _minilm(model_files.minilm_int8, 128, rounds=True),
             "ResNet-18": partial(onnx_models.through_provider, model_files.resnet, onnx_models.image),
-            "ResNet-18 in int8": partial(onnx_models.through_provider, model_files.resnet_int8, onnx_models.image, True),
-            "Piper, 60 phonemes": partial(onnx_models.through_provider, model_files.piper, onnx_models.phonemes),
+            "ResNet-18 in int8": partial(
+                onnx_models.through_provider, model_files.resnet_int8, onnx_models.image, True
+            ),
+            "Piper, 60 phonemes": partial(
+                onnx_models.through_provider, model_files.piper, onnx_models.phonemes
+            ),
         },
         leads=True,
     ),
@@ -168,7 +187,9 @@ SUITES = {
             ((4, 128, 512), (512, 512), (1, 0, 2)),
         ),
     ),
-    "other-types": Suite("Tiny float64 products", Goal(0.8, 0.7), _products(ops.matmul, "4x4x4 32x32x32", dtype="float64")),
+    "other-types": Suite(
+        "Tiny float64 products", Goal(0.8, 0.7), _products(ops.matmul, "4x4x4 32x32x32", dtype="float64")
+    ),
     "conv": Suite(
         "Convolution, channels last",
         Goal(1.3, 0.92),
@@ -182,18 +203,24 @@ SUITES = {
         "Convolution, channels first",
         Goal(1.3, 0.9),
         _layers(_in_planes, (32, 112, 64, 1, 1), (3, 224, 64, 7, 2), (64, 56, 64, 3, 1), (32, 112, 0, 3, 1))
-        | _layers(_in_planes, (64, 128, 1, 1, 1), (3, 256, 3, 1, 1), (3, 256, 0, 5, 1), (128, 56, 128, 3, 1, 32)),
+        | _layers(
+            _in_planes, (64, 128, 1, 1, 1), (3, 256, 3, 1, 1), (3, 256, 0, 5, 1), (128, 56, 128, 3, 1, 32)
+        ),
     ),
     "conv-int8": Suite(
         "int8 convolution",
         Goal(1.2, 0.92),
-        _layers(ops.int8_conv, (32, 112, 0, 3, 1), (32, 112, 64, 1, 1), (512, 14, 512, 1, 1), (3, 224, 64, 7, 2))
+        _layers(
+            ops.int8_conv, (32, 112, 0, 3, 1), (32, 112, 64, 1, 1), (512, 14, 512, 1, 1), (3, 224, 64, 7, 2)
+        )
         | _layers(ops.int8_conv, (64, 56, 64, 3, 1), (128, 28, 256, 3, 2), (256, 14, 256, 3, 1)),
     ),
     "attention-prompt": Suite(
         "Attention, many queries",
         Goal(1.6, 1.15),
-        _attention((9, 3, 64, 512, 512), (9, 3, 64, 2048, 2048), (32, 8, 128, 512, 512), note="causal", causal=True)
+        _attention(
+            (9, 3, 64, 512, 512), (9, 3, 64, 2048, 2048), (32, 8, 128, 512, 512), note="causal", causal=True
+        )
         | _attention((12, 12, 32, 128, 128), (12, 12, 64, 197, 197), (6, 6, 64, 1500, 1500)),
     ),
     "attention-token": Suite(
@@ -221,8 +248,17 @@ SUITES = {
     "no-peer": Suite(
         "Forms for which the peer has no real kernel",
         None,
-        _products(_by_floats, "1x2048x2048", "by floats, float zero points", zero_points="float", streams=False)
-        | _products(ops.nbits, "1x2048x2048", "blocks of 64, float zero points", block=64, zero_points="float", streams=False)
+        _products(
+            _by_floats, "1x2048x2048", "by floats, float zero points", zero_points="float", streams=False
+        )
+        | _products(
+            ops.nbits,
+            "1x2048x2048",
+            "blocks of 64, float zero points",
+            block=64,
+            zero_points="float",
+            streams=False,
+        )
         | _products(_by_floats, "1x2048x2048", "8 bits by floats", bits=8, streams=False)
         | _products(_by_floats, "1x2048x2048", "2 bits by floats", bits=2, streams=False),
     ),

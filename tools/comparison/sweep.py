@@ -9,7 +9,18 @@ from comparison.page import table, time_of
 from comparison.race import WrongResultError
 
 # An op's place in this cycle decides which calls it gets.
-OPS = ("matmul", "conv2d", "matmul", "softmax", "matmul", "conv2d", "matmul", "layer_norm", "matmul", "attention")
+OPS = (
+    "matmul",
+    "conv2d",
+    "matmul",
+    "softmax",
+    "matmul",
+    "conv2d",
+    "matmul",
+    "layer_norm",
+    "matmul",
+    "attention",
+)
 
 SLOWER, CLIFF = 0.9, 1 / 1.5
 
@@ -31,11 +42,17 @@ def sweep(count: int, seed: int, ops: Collection[str], threads: int) -> bool:
             result = race.run(threads)
         ratios[op].append(result.ratio)
         if result.ratio < SLOWER:
-            print(f"{number:4} {result.ratio:5.2f}x {result.peer:8} {time_of(result):>10}  {op} {label}", flush=True)
+            print(
+                f"{number:4} {result.ratio:5.2f}x {result.peer:8} {time_of(result):>10}  {op} {label}",
+                flush=True,
+            )
     rows = [
         [f"`{op}`", str(len(each)), *(f"{figure(each):.2f}" for figure in (geometric_mean, min))]
         + [str(sum(ratio < bound for ratio in each)) for bound in (SLOWER, CLIFF)]
         for op, each in ratios.items()
     ]
-    print("\n" + table(["Op", "Calls", "Geometric mean", "Lowest", f"Under {SLOWER}", "Over 1.5 times slower"], rows))
+    print(
+        "\n"
+        + table(["Op", "Calls", "Geometric mean", "Lowest", f"Under {SLOWER}", "Over 1.5 times slower"], rows)
+    )
     return all(min(each) >= CLIFF for each in ratios.values())

@@ -27,7 +27,9 @@ def _forms(name: str, bits: int | None) -> tuple[Any, Any, dict[str, Any]]:
     stock = (AutoModelForCausalLM if name == SMOLLM else AutoModel).from_pretrained(name, dtype=torch.float32)
     with warnings.catch_warnings(action="ignore"):  # PyTorch means to move both to other packages
         if bits:
-            peers = {f"{TORCH}, dynamic int8": torch.ao.quantization.quantize_dynamic(stock, {torch.nn.Linear})}
+            peers = {
+                f"{TORCH}, dynamic int8": torch.ao.quantization.quantize_dynamic(stock, {torch.nn.Linear})
+            }
         else:  # its usual products are MKL's, which use only AVX2 on AMD's CPUs
             peers = {TORCH: stock, f"{TORCH}, oneDNN layers": to_mkldnn(copy.deepcopy(stock))}
     return stock, convert(copy.deepcopy(stock), bits=bits), peers
@@ -38,7 +40,12 @@ def _race(name: str, bits: int | None, checked: Work, timed: Work | None = None)
 
     def of(work: Work) -> Race:
         work = torch.inference_mode()(work)
-        return Race(partial(work, ours), {key: partial(work, each) for key, each in peers.items()}, 0, SECONDS_FOR_A_MODEL)
+        return Race(
+            partial(work, ours),
+            {key: partial(work, each) for key, each in peers.items()},
+            0,
+            SECONDS_FOR_A_MODEL,
+        )
 
     want = torch.inference_mode()(checked)(stock)
     of(checked).check_direction(want, 0.99, peers_least=0) if bits else of(checked).check(want, 2e-5)

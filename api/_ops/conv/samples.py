@@ -193,7 +193,10 @@ _STANDARD = [
 
 
 def conv2d_workloads(random: np.random.Generator) -> Iterator[Call]:
-    return (conv2d_call(random, layer) for layer in _STANDARD)
+    yield from (conv2d_call(random, layer) for layer in _STANDARD)
+    for layer in square_layer(3, 224, 32, 3, 2), square_layer(32, 112, 32, 3, groups=32):
+        call = conv2d_call(random, layer)
+        yield call | {"x": np.ascontiguousarray(call["x"])}
 
 
 def qlinear_conv2d_workloads(random: np.random.Generator) -> Iterator[Call]:

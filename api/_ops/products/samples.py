@@ -118,6 +118,8 @@ def matmul_cases(random: np.random.Generator) -> Iterator[Call]:
     for (shape, pair), lead in zip(make.mixed(21), cycle(leads)):
         yield make.operands(shape, pair, *lead)
     yield make.operands((33, 65, 47), _FLOAT32, (5,), (5,))
+    for shape in (1, 3, 1), (1, 20, 1), (3, 3, 3), (2, 30, 35):
+        yield make.operands(shape, _FLOAT32, (37,), (37,))
     for k, pair in product((16, 37), [_FLOAT32, _HALF_PAIRS[0], _WIDE_PAIRS[0]]):
         a, b = make.operands((5, k, 3), pair).values()
         column = b[:, 0].copy()

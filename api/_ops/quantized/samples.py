@@ -131,6 +131,8 @@ _LAYER_ROWS = (1, 128, 4, 8, 16)
 def matmul_nbits_workloads(random: np.random.Generator) -> Iterator[Call]:
     for (k, n), m, compute in product(_LAYERS, _LAYER_ROWS, ("float", "int8")):
         yield matmul_nbits_sample(random, m, k, n) | {"k": k, "compute": compute}
+    for bits, m in product((5, 6, 8), (1, 128)):
+        yield matmul_nbits_sample(random, m, 576, 1536, bits) | {"k": 576, "compute": "int8"}
 
 
 def dynamic_quantize_matmul_workloads(random: np.random.Generator) -> Iterator[Call]:

@@ -106,9 +106,10 @@ Blocking for_rows(const Product& product, const Microkernels& microkernels) {
             .widest_task = nc,
             .wide_tasks = true};
   }
-  // Tiles read `b` in place. If its stride maps its rows to a few cache sets, a second row of tiles finds them evicted.
-  // That costs more than a copy only where a tile reads one cache line of each row.
-  if (row_bytes % 512 == 0 && product.m > microkernels.mr && microkernels.nr <= 16) return for_copies(product, microkernels);
+  // Tiles read `b` in place. If its stride maps its rows to a few cache sets, a second row of tiles finds
+  // them evicted. That costs more than a copy only where a tile reads one cache line of each row.
+  if (row_bytes % 512 == 0 && product.m > microkernels.mr && microkernels.nr <= 16)
+    return for_copies(product, microkernels);
   return {.multiply = microkernels.tiles,
           .kc = even_part(product.k, kc_at_least(48, product), 4),
           .mc = 16 * microkernels.mr,

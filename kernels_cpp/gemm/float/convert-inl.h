@@ -39,7 +39,8 @@ template <class T>
 void widen_columns(const T* from, Index column_stride, Index rows, Index columns, Panels to) {
   if (rows == column_stride && deinterleaves(rows)) {
     for (Index column = 0; column < columns; column += kNr) {
-      deinterleave_rows<true>(from + column * rows, std::min<Index>(kNr, columns - column), rows, place_in(to, 0, column), to.row_stride);
+      deinterleave_rows<true>(from + column * rows, std::min<Index>(kNr, columns - column), rows,
+                              place_in(to, 0, column), to.row_stride);
     }
     return;
   }
@@ -50,7 +51,8 @@ void widen_columns(const T* from, Index column_stride, Index rows, Index columns
       transpose_square(from + row, column_stride, kLanes, kLanes, top + row * to.row_stride, to.row_stride);
     }
     if (row < rows && columns - column >= kLanes) {
-      transpose_square(from + row, column_stride, (rows - row) % kLanes, kLanes, top + row * to.row_stride, to.row_stride);
+      transpose_square(from + row, column_stride, (rows - row) % kLanes, kLanes, top + row * to.row_stride,
+                       to.row_stride);
       continue;
     }
     for (; row < rows; row += kLanes) {
@@ -69,7 +71,8 @@ void widen_scattered(const T* from, Index row_stride, Index column_stride, Index
       const Index count = std::min<Index>(kNr, columns - first);
       T gathered[kNr] = {};
       for (Index i = 0; i < count; ++i) gathered[i] = from[(first + i) * column_stride];
-      for (Index i = 0; i < count; i += kLanes) Simd::store(place_in(to, row, first + i), Simd::load(gathered + i));
+      for (Index i = 0; i < count; i += kLanes)
+        Simd::store(place_in(to, row, first + i), Simd::load(gathered + i));
     }
   }
 }

@@ -34,10 +34,12 @@ KP_INLINE void dot_tile(const Block& block, Index row, Index column, Index spaci
   float totals[std::max(kCount, kTogether)];
   KP_UNROLLED_FOR (int first = 0; first < kTogether; first += kLanes) {
     Float some[kLanes];
-    KP_UNROLLED_FOR (int i = 0, at = first; i < kLanes; ++i, ++at) some[i] = at < kCount ? sums[at / Columns][at % Columns] : Float{};
+    KP_UNROLLED_FOR (int i = 0, at = first; i < kLanes; ++i, ++at)
+      some[i] = at < kCount ? sums[at / Columns][at % Columns] : Float{};
     Simd::store(totals + first, fold_each<Fold::kSum>(some));
   }
-  KP_UNROLLED_FOR (int at = kTogether; at < kCount; ++at) totals[at] = fold<Fold::kSum>(sums[at / Columns][at % Columns])[0];
+  KP_UNROLLED_FOR (int at = kTogether; at < kCount; ++at)
+    totals[at] = fold<Fold::kSum>(sums[at / Columns][at % Columns])[0];
 
   KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) {
     KP_UNROLLED_FOR (int c = 0; c < Columns; ++c) {

@@ -88,23 +88,30 @@ void run_blocked(const Batch& batch, const Microkernels& microkernels, Path path
 void run(const Batch& batch, const Microkernels& microkernels, Path path, int threads) {
   const Product& first = batch.first();
   if (first.m == 0 || first.n == 0 || batch.count() == 0) return;
-  if (path == Path::kNarrow && suits_narrow(first, microkernels)) return run_narrow(batch, microkernels, threads);
-  if (first.n == 1 && first.m > 1 && (path == Path::kDots || (path == Path::kRows && first.a.column_stride != 1))) {
+  if (path == Path::kNarrow && suits_narrow(first, microkernels))
+    return run_narrow(batch, microkernels, threads);
+  if (first.n == 1 && first.m > 1 &&
+      (path == Path::kDots || (path == Path::kRows && first.a.column_stride != 1))) {
     // The paths can stream only `b`.
     Batch turned = batch;
     turned.transpose();
     return run_blocked(turned, microkernels, path, threads);
   }
-  if (!batch.shares_b() || first.m >= kRowsWithoutStacking) return run_blocked(batch, microkernels, path, threads);
+  if (!batch.shares_b() || first.m >= kRowsWithoutStacking)
+    return run_blocked(batch, microkernels, path, threads);
   Batch fewer = batch, stacked;
   fewer.stack_rows(stacked);
   run_blocked(fewer, microkernels, path, threads);
 }
 
 bool run_in_pairs(const Batch& batch, const Microkernels& microkernels, int threads) try {
-  const auto has_lines = [](const Matrix& matrix) { return matrix.row_stride == 1 || matrix.column_stride == 1; };
+  const auto has_lines = [](const Matrix& matrix) {
+    return matrix.row_stride == 1 || matrix.column_stride == 1;
+  };
   const Product& first = batch.first();
-  if (first.k == 0 || !has_lines(first.a) || !(first.packed || has_lines(first.b))) return false;
+  if (first.a.dtype != KP_BFLOAT16 || first.k == 0 || !has_lines(first.a) ||
+      !(first.packed || has_lines(first.b)))
+    return false;
   run(batch, microkernels, Path::kBlocked, threads);
   return true;
 } catch (const TooSmallForPairs&) {

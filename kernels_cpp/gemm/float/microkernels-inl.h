@@ -31,5 +31,5 @@ void finish(const Matrix& from, Index rows, Index columns, Activation activation
 
 #undef KP_FOR_TYPE
 
-constexpr Microkernels kMicrokernels{kLanes, kMr,   kNr, tiles, stream, dots, tiles_as<float, true>,
-                                     widen, finish, narrow, transpose};
+constexpr Microkernels kMicrokernels{kLanes, kMr,    kNr,    tiles,    stream, dots, tiles_as<float, true>,
+                                     widen,  finish, narrow, transpose};

@@ -55,7 +55,8 @@ struct NarrowBlock {
   float alpha;
 };
 
-// Up to this many columns, `narrow` lays the rows of a product along the lanes, if they are contiguous in `a`.
+// Up to this many columns, `narrow` lays the rows of a product along the lanes, if they are contiguous in
+// `a`.
 constexpr int kTallColumns = 8;
 
 // Float32 rows of `a`, and where `pack_a` puts them: in the panels that their transpose would have as a `b`.
@@ -94,25 +95,27 @@ struct Microkernels {
   void (*narrow)(const NarrowBlock&);
 
   // Sets to[column][row] = from[row][column], and writes nothing else.
-  void (*transpose)(const float* from, Index from_stride, Index rows, Index columns, float* to, Index to_stride);
+  void (*transpose)(const float* from, Index from_stride, Index rows, Index columns, float* to,
+                    Index to_stride);
 
   // If there is one, `tiles` reads `a` only in this packed form, and Block::a_stride is then its panel
   // stride.
   void (*pack_a)(const PackingOfA&) = nullptr;
 
-  Index min_nc = 0;  // the least NC, for micro-kernels that are costly to call
+  Index min_nc = 0;    // the least NC, for micro-kernels that are costly to call
   Index l2_parts = 2;  // beside a prepacked `b`, an MC by KC block of `a` fills one of so many parts of L2
 
-  // If there are these, `tiles` multiplies bfloat16 numbers, and the set has nothing else but `finish`. They pack
-  // two along k into each float's place, from a matrix with a stride of 1. They return false if a number is so small
-  // that `tiles` might flush it or a sum to zero.
+  // If there are these, `tiles` multiplies bfloat16 numbers, and the set has nothing else but `finish`. They
+  // pack two along k into each float's place, from a matrix with a stride of 1. They return false if a number
+  // is so small that `tiles` might flush it or a sum to zero.
   bool (*pair_a)(const Matrix& a, Index rows, Index depth, float* to, Index to_stride) = nullptr;
   bool (*pair_b)(const Matrix& b, Index depth, Index columns, const Panels& to) = nullptr;
 };
 
 // One set for each target. Only a kernel that needs the target's features may call its functions. A set that
 // this build lacks is empty.
-extern const Microkernels kPortable, kSimd128, kAvx2, kAvx512, kAvx512Bf16, kNeon, kSme1, kSme1OneRow, kSme2, kSme2OneRow;
+extern const Microkernels kPortable, kSimd128, kAvx2, kAvx512, kAvx512Bf16, kNeon, kSme1, kSme1OneRow, kSme2,
+    kSme2OneRow;
 
 // A set's `nr` as a constant, which the layout of prepacked weights needs in every build.
 template <const Microkernels&>

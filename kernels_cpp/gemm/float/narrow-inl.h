@@ -1,6 +1,6 @@
 // The micro-kernel for narrow products: many tiny ones, a tall one, or a deep one. It packs nothing, and its
-// innermost loops run over the products, so that each costs only a few cycles. Included inside a target region,
-// after simd/interleave-inl.h.
+// innermost loops run over the products, so that each costs only a few cycles. Included inside a target
+// region, after simd/interleave-inl.h.
 
 // Eight accumulators hide the multiply-add's latency.
 constexpr int kNarrowRows = 8;
@@ -11,14 +11,17 @@ constexpr Index kPrefetched = 64;
 // The longest dot products that are summed by deinterleaving.
 constexpr int kShortDot = 8;
 
-// Accumulates `steps` times `Chains` k. Each chain takes every so many, so that a tile of few rows has enough sums.
+// Accumulates `steps` times `Chains` k. Each chain takes every so many, so that a tile of few rows has enough
+// sums.
 template <int Chains, int Rows>
 KP_INLINE void add_narrow_terms(Float (&sums)[Rows], const NarrowBlock& block, const FirstLanes<>& columns,
                                 Index steps, const float*& a, const float*& b) {
   Float chains[Chains][Rows];
   KP_FOR_TILE (i, Chains, r, Rows) chains[i][r] = i ? Float{} : sums[r];
   for (; steps; --steps) {
-    if (Chains > 1) __builtin_prefetch(b + kPrefetched * block.b.row_stride), __builtin_prefetch(b + (kPrefetched + Chains / 2) * block.b.row_stride);
+    if (Chains > 1)
+      __builtin_prefetch(b + kPrefetched * block.b.row_stride),
+          __builtin_prefetch(b + (kPrefetched + Chains / 2) * block.b.row_stride);
     KP_UNROLLED_FOR (int i = 0; i < Chains; ++i, a += block.a_column_stride, b += block.b.row_stride) {
       keep_in_register(a);
       const Float row = columns.load(b);
@@ -46,7 +49,8 @@ template <int Rows>
     add_narrow_terms<1>(sums, block, columns, block.depth - chained * kChains, a_at, b_at);
     KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) sums[r] *= block.alpha;
     if (addend) {
-      KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) sums[r] += columns.load(addend + r * block.addend.row_stride);
+      KP_UNROLLED_FOR (int r = 0; r < Rows; ++r)
+        sums[r] += columns.load(addend + r * block.addend.row_stride);
       addend += block.addend.next;
     }
     KP_UNROLLED_FOR (int r = 0; r < Rows; ++r) columns.store(c + r * block.c.row_stride, sums[r]);
@@ -89,11 +93,13 @@ KP_INLINE void tall_tile(const NarrowBlock& block, Index row, Index count) {
 
 template <int Columns>
 [[gnu::noinline]] void tall_tiles(const NarrowBlock& given) {
-  constexpr int kVectors = std::min(kAccumulators / 2 / Columns + (kAccumulators / 2 < Columns), 4), kRows = kVectors * kLanes;
+  constexpr int kVectors = std::min(kAccumulators / 2 / Columns + (kAccumulators / 2 < Columns), 4),
+                kRows = kVectors * kLanes;
   const NarrowBlock block = given;
   Index row = 0;
   for (; row + kRows <= block.rows; row += kRows) tall_tile<Columns, kVectors>(block, row, kRows);
-  for (; row < block.rows; row += kLanes) tall_tile<Columns, 1>(block, row, std::min<Index>(block.rows - row, kLanes));
+  for (; row < block.rows; row += kLanes)
+    tall_tile<Columns, 1>(block, row, std::min<Index>(block.rows - row, kLanes));
 }
 
 // Returns false if there are too many columns.
@@ -179,7 +185,8 @@ KP_INLINE Float sums_by_lane(const float* a, const float* b, Index depth) {
       continue;
     }
     Float sums[kLanes];
-    for (Index i = 0; i < count; ++i, a += block.a.next, b += block.b.next) sums[i] = sums_by_lane(a, b, block.depth);
+    for (Index i = 0; i < count; ++i, a += block.a.next, b += block.b.next)
+      sums[i] = sums_by_lane(a, b, block.depth);
     for (Index i = count; i < kLanes; ++i) sums[i] = Float{};
     store_dots(block, fold_each<Fold::kSum>(sums), first, count);
   }
@@ -190,7 +197,7 @@ KP_INLINE bool try_dots(const NarrowBlock& block) {
   if (block.c.next != 1 || (block.addend.next != 0 && block.addend.next != 1)) return false;
   if (block.depth > 1 && (block.a_column_stride != 1 || block.b.row_stride != 1)) return false;
   const bool dense = block.a.next == block.depth && (block.b.next == 0 || block.b.next == block.depth);
-  dense && block.depth <= kShortDot ? short_dots_of(block) : long_dots(block);
+  dense&& block.depth <= kShortDot ? short_dots_of(block) : long_dots(block);
   return true;
 }
 
@@ -214,8 +221,10 @@ KP_INLINE bool try_dots_by_rows(NarrowBlock block) {
 }
 
 void narrow(const NarrowBlock& whole) {
-  const bool is_tall = whole.count == 1 && whole.rows > std::max<Index>(whole.columns, 4) && whole.a.row_stride == 1;
-  const bool is_dense = whole.c.row_stride == whole.columns && (whole.addend.row_stride == 0 || whole.addend.row_stride == whole.columns);
+  const bool is_tall =
+      whole.count == 1 && whole.rows > std::max<Index>(whole.columns, 4) && whole.a.row_stride == 1;
+  const bool is_dense = whole.c.row_stride == whole.columns &&
+                        (whole.addend.row_stride == 0 || whole.addend.row_stride == whole.columns);
   if (is_tall && is_dense && try_tall(whole)) return;
   if (whole.columns == 1) {
     if (whole.rows == 1 && try_dots(whole)) return;

@@ -9,15 +9,15 @@ namespace {
 
 constexpr Index kMostColumns = 1024;
 
-// A piece is what one call of the micro-kernel computes: some whole products, or some rows of one. Its operands
-// are about this many floats, so they stay in L1 while each of its tiles passes over them.
+// A piece is what one call of the micro-kernel computes: some whole products, or some rows of one. Its
+// operands are about this many floats, so they stay in L1 while each of its tiles passes over them.
 constexpr Index kPieceFloats = 4096;
 
 // A piece of one product has a multiple of this many rows, which fill whole tiles and whole vectors.
 constexpr Index kRowUnit = kWidestVector;
 
-// With its rows along the lanes, a piece reads a run of each column of `a`, which should be several cache lines.
-// Tiles need as many rows to repay their call.
+// With its rows along the lanes, a piece reads a run of each column of `a`, which should be several cache
+// lines. Tiles need as many rows to repay their call.
 constexpr Index kLongRowUnit = 192;
 
 // The multiply-adds of whole vectors that justify one more thread.
@@ -28,15 +28,21 @@ constexpr Index kTasksPerThread = 4;
 class Pieces {
  public:
   Pieces(const Product& product, const Batch::Axis& axis, const Microkernels& microkernels)
-      : axis_(axis), microkernels_(microkernels), kc_(even_part(product.k, kMaxKc, 16)),
-        method_(method_for(product, microkernels.lanes)), a_form_(form_of_a(product, method_)), b_form_(form_of_b(product, method_)) {
+      : axis_(axis),
+        microkernels_(microkernels),
+        kc_(even_part(product.k, kMaxKc, 16)),
+        method_(method_for(product, microkernels.lanes)),
+        a_form_(form_of_a(product, method_)),
+        b_form_(form_of_b(product, method_)) {
     const Index m = product.m, n = product.n, each = m * (kc_ + n) + kc_ * n;
     const bool fits = each * axis.size <= kPieceFloats;  // which spares a tiny call the divisions
     count_ = fits ? axis.size : std::clamp<Index>(kPieceFloats / each, 1, axis.size);
     if (m * n == 1 && !fits) count_ = std::min(round_up(count_, kRowUnit), axis.size);
     rows_ = fits || count_ > 1 ? m : std::min(m, round_up(kPieceFloats / (kc_ + n), kRowUnit));
     if (method_ == Method::kTall) count_ = 1;
-    if (method_ == Method::kTall || method_ == Method::kTiles || (method_ == Method::kDots && b_form_ != Form::kInPlace)) rows_ = std::min(m, round_up(rows_, kLongRowUnit));
+    if (method_ == Method::kTall || method_ == Method::kTiles ||
+        (method_ == Method::kDots && b_form_ != Form::kInPlace))
+      rows_ = std::min(m, round_up(rows_, kLongRowUnit));
     down_ = rows_ == m ? 1 : divide_up(m, rows_);
     total_ = count_ == axis.size ? down_ : down_ * divide_up(axis.size, count_);
   }
@@ -58,12 +64,13 @@ class Pieces {
   }
 
   void compute(const Product& product, Index first, Index last, float* scratch) const {
-    Stager a(a_form_, scratch, microkernels_), b(b_form_, scratch ? scratch + a_room() : nullptr, microkernels_);
+    Stager a(a_form_, scratch, microkernels_),
+        b(b_form_, scratch ? scratch + a_room() : nullptr, microkernels_);
     float* const sums = scratch ? scratch + a_room() + b_room(product) : nullptr;
     for (Index piece = first; piece < last; ++piece) {
       const Index start = piece ? piece / down_ * count_ : 0, top = piece ? piece % down_ * rows_ : 0;
-      compute_piece(product, start, std::min(count_, axis_.size - start), top, std::min(rows_, product.m - top),
-                    a, b, sums);
+      compute_piece(product, start, std::min(count_, axis_.size - start), top,
+                    std::min(rows_, product.m - top), a, b, sums);
     }
   }
 
@@ -75,7 +82,8 @@ class Pieces {
     block.c = out.dtype == KP_FLOAT32 ? Stack<float>{static_cast<float*>(out.data), n, axis_.out_stride}
                                       : Stack<float>{sums, n, rows * n};
     if (product.addend.data)
-      block.addend = {static_cast<const float*>(product.addend.from(top, 0).data), product.addend.row_stride, 0};
+      block.addend = {static_cast<const float*>(product.addend.from(top, 0).data), product.addend.row_stride,
+                      0};
     for (Index k0 = 0; k0 < product.k; k0 += kc_) {
       block.depth = std::min(kc_, product.k - k0);
       const Matrix a = product.a.offset(start * axis_.a_stride).from(top, k0);
@@ -100,9 +108,14 @@ class Pieces {
 
   // Calls a micro-kernel of the blocked driver for the first `columns` of each product.
   void multiply_each(void (*multiply)(const Block&), NarrowBlock all, Index columns, Index b_stride) const {
-    Block block{.rows = all.rows, .columns = columns, .depth = all.depth, .a_stride = all.a.row_stride,
-                .b = {nullptr, KP_FLOAT32, b_stride, microkernels_.nr}, .c_stride = all.c.row_stride,
-                .addend_stride = all.addend.row_stride, .alpha = all.alpha};
+    Block block{.rows = all.rows,
+                .columns = columns,
+                .depth = all.depth,
+                .a_stride = all.a.row_stride,
+                .b = {nullptr, KP_FLOAT32, b_stride, microkernels_.nr},
+                .c_stride = all.c.row_stride,
+                .addend_stride = all.addend.row_stride,
+                .alpha = all.alpha};
     for (Index i = 0; i < all.count; ++i) {
       block.a = all.a.data + i * all.a.next, block.b.data = const_cast<float*>(all.b.data + i * all.b.next);
       block.c = all.c.data + i * all.c.next;
@@ -132,6 +145,8 @@ void run_along(const Batch::Axis& axis, const Batch& others, const Microkernels&
   const Product& first = others.first();
   const Pieces pieces(first, axis, microkernels);
   const Index each = pieces.total(), total = each * others.count();
+  KP_LOG_DEBUG("%td x %td x %td in a batch of %td; pieces: %td", first.m, first.k, first.n,
+               axis.size * others.count(), total);
   if (total == 1) return pieces.compute(first, 0, 1);
 
   const double vectors = first.n == 1 ? 0.25 : double(divide_up(first.n, microkernels.lanes));
@@ -151,7 +166,9 @@ void run_along(const Batch::Axis& axis, const Batch& others, const Microkernels&
 
 bool suits_narrow(const Product& product, const Microkernels& microkernels) {
   const Matrix& addend = product.addend;
-  return product.k > 0 && (product.packed ? product.n <= microkernels.nr : product.n <= kMostColumns || (product.m == 1 && product.b.column_stride != 1)) &&
+  return product.k > 0 &&
+         (product.packed ? product.n <= microkernels.nr
+                         : product.n <= kMostColumns || (product.m == 1 && product.b.column_stride != 1)) &&
          (!addend.data || (product.beta == 1 && (addend.column_stride == 1 || product.n == 1)));
 }
 

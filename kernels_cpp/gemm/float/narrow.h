@@ -1,4 +1,5 @@
-// The float GEMM's driver for narrow products, which the blocked loops would spend most of their time setting up.
+// The float GEMM's driver for narrow products, which the blocked loops would spend most of their time setting
+// up.
 #pragma once
 
 #include "gemm/float/product.h"

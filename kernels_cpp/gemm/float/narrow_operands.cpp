@@ -26,7 +26,8 @@ void gather(const Matrices& from, void* to) {
   struct Loop {
     Index size, from_stride, to_stride;
   };
-  Loop inner{from.count, from.next, from.rows * from.columns}, outer{from.rows, from.first.row_stride, from.columns};
+  Loop inner{from.count, from.next, from.rows * from.columns},
+      outer{from.rows, from.first.row_stride, from.columns};
   if (inner.size < outer.size) std::swap(inner, outer);
   for (Index j = 0; j < outer.size; ++j) {
     for (Index column = 0; column < from.columns; ++column) {
@@ -43,13 +44,16 @@ Method method_for(const Product& product, Index lanes) {
   const Index m = product.m, n = product.n, k = product.k;
   const Matrix &a = product.a, &b = product.b;
   // Rows of up to four values are cheap to deinterleave. With one column, the short dot products do that.
-  const bool has_columns = a.row_stride == 1 || (n > 1 && k <= 4 && a.column_stride == 1 && a.row_stride == k);
+  const bool has_columns =
+      a.row_stride == 1 || (n > 1 && k <= 4 && a.column_stride == 1 && a.row_stride == k);
   if (has_columns && n <= kTallColumns && m > std::max<Index>(n, 4) && m * k >= 128) return Method::kTall;
   const bool has_rows = a.column_stride == 1 || m == 1;
-  if (n == 1 && !(has_rows && m >= kFewRows && k >= 32)) return k >= kLongRun || (has_rows && m >= 64) ? Method::kOneColumn : Method::kNarrow;
+  if (n == 1 && !(has_rows && m >= kFewRows && k >= 32))
+    return k >= kLongRun || (has_rows && m >= 64) ? Method::kOneColumn : Method::kNarrow;
   if (b.row_stride == 1 && k >= 24 && (k >= m * n / 2 || n <= kTallColumns)) return Method::kDots;
   // Transposing `b` pays if it is dense, or if several rows use it.
-  if (has_rows && n <= kTallColumns && k >= 4 + 6 * n && (m >= kFewRows || b.row_stride == n)) return Method::kDots;
+  if (has_rows && n <= kTallColumns && k >= 4 + 6 * n && (m >= kFewRows || b.row_stride == n))
+    return Method::kDots;
   return n >= 2 * lanes && m * k >= 8 ? Method::kTiles : Method::kNarrow;
 }
 
@@ -59,14 +63,16 @@ Form form_of_a(const Product& product, Method method) {
   if (method == Method::kTall) return is_float && a.row_stride == 1 ? Form::kInPlace : Form::kByColumns;
   if (method != Method::kNarrow) return is_float && a.column_stride == 1 ? Form::kInPlace : Form::kByRows;
   if (is_float) return Form::kInPlace;
-  return product.m > 1 && std::abs(a.row_stride) < std::abs(a.column_stride) ? Form::kByColumns : Form::kByRows;
+  return product.m > 1 && std::abs(a.row_stride) < std::abs(a.column_stride) ? Form::kByColumns
+                                                                             : Form::kByRows;
 }
 
 Form form_of_b(const Product& product, Method method) {
   const Matrix& b = product.b;
   const bool is_float = b.dtype == KP_FLOAT32;
   if (method == Method::kDots) return is_float && b.row_stride == 1 ? Form::kInPlace : Form::kByColumns;
-  return is_float && (method == Method::kOneColumn ? b.row_stride : b.column_stride) == 1 ? Form::kInPlace : Form::kByRows;
+  return is_float && (method == Method::kOneColumn ? b.row_stride : b.column_stride) == 1 ? Form::kInPlace
+                                                                                          : Form::kByRows;
 }
 
 // Padding at most doubles a long run. Half precision may first be gathered behind the floats.
@@ -76,11 +82,14 @@ Index floats_to_stage(Index count, Index rows, Index columns) {
 
 Staged Stager::copy(Matrices from) {
   if (from.next == 0) from.count = 1;
-  const auto place = [](const Matrices& each) { return std::tuple(each.first.data, each.count, each.rows, each.columns); };
+  const auto place = [](const Matrices& each) {
+    return std::tuple(each.first.data, each.count, each.rows, each.columns);
+  };
   if (place(from) == place(copied_)) return staged_;
   copied_ = from;
   if (form_ == Form::kByRows) return staged_ = {copy_by_rows(from), 1};
-  const Stack<const float> columns = copy_by_rows({from.first.transposed(), from.count, from.columns, from.rows, from.next});
+  const Stack<const float> columns =
+      copy_by_rows({from.first.transposed(), from.count, from.columns, from.rows, from.next});
   return staged_ = {{columns.data, 1, columns.next}, columns.row_stride};
 }
 
@@ -88,14 +97,18 @@ Stack<const float> Stager::copy_by_rows(const Matrices& from) const {
   const Microkernels& microkernels = microkernels_;
   float* const to = scratch_;
   const Index size = from.count * from.rows * from.columns;
-  const auto widen_run = [&](const Matrix& run) { microkernels.widen(run, 1, size, {to, KP_FLOAT32, 0, microkernels.nr}); };
+  const auto widen_run = [&](const Matrix& run) {
+    microkernels.widen(run, 1, size, {to, KP_FLOAT32, 0, microkernels.nr});
+  };
   Index pitch = from.columns;
   if (const Index spacing = even_spacing(from)) {
     widen_run({from.first.data, from.first.dtype, 0, spacing});
   } else if (from.columns >= kLongRun && (from.first.column_stride == 1 || from.rows * from.columns >= 64)) {
     pitch = round_up(from.columns, microkernels.lanes);
     const Panels rows{to, KP_FLOAT32, pitch, microkernels.nr};
-    if (from.rows == 1) microkernels.widen({from.first.data, from.first.dtype, from.next, from.first.column_stride}, from.count, from.columns, rows);
+    if (from.rows == 1)
+      microkernels.widen({from.first.data, from.first.dtype, from.next, from.first.column_stride}, from.count,
+                         from.columns, rows);
     for (Index i = 0; from.rows > 1 && i < from.count; ++i) {
       microkernels.widen(from.first.offset(i * from.next), from.rows, from.columns,
                          {to + i * from.rows * pitch, KP_FLOAT32, pitch, microkernels.nr});

@@ -48,13 +48,15 @@ class Batch {
   // Removes an axis that is worth a loop of its own. There must be one.
   Axis take_longest_axis();
 
-  // Makes a row times a matrix into the transposed matrix times a column, or the reverse. The results stay the same.
+  // Makes a row times a matrix into the transposed matrix times a column, or the reverse. The results stay
+  // the same.
   void transpose();
 
   // Whether the products along the innermost axis have the same `b`.
   bool shares_b() const { return axis_count_ && axes_[0].b_stride == 0; }
 
-  // Makes those one product of more rows, although its rows are not evenly spaced. It then refers to `stacked`.
+  // Makes those one product of more rows, although its rows are not evenly spaced. It then refers to
+  // `stacked`.
   void stack_rows(Batch& stacked);
 
   Product& first() { return first_; }

@@ -103,7 +103,8 @@ class Task {
 
   void copy_a(const Matrix& from, Index top, Index rows, Index depth) const {
     float* const to = scratch_.as<float>() + top * line_;
-    if (!microkernels_.pair_a) return microkernels_.widen(from, rows, depth, {to, KP_FLOAT32, line_, microkernels_.nr});
+    if (!microkernels_.pair_a)
+      return microkernels_.widen(from, rows, depth, {to, KP_FLOAT32, line_, microkernels_.nr});
     if (!microkernels_.pair_a(from, rows, depth, to, line_)) throw TooSmallForPairs();
   }
 
@@ -115,7 +116,8 @@ class Task {
     for (Index done = 0, count; product_.stacked && done < rows; done += count) {
       const Index each = product_.stacked->first().m, row = area_.row + top + done;
       count = std::min(rows - done, each - row % each);
-      copy_a(product_.a.offset(product_.stacked->a_offset(row / each)).from(row % each, k0), done, count, depth);
+      copy_a(product_.a.offset(product_.stacked->a_offset(row / each)).from(row % each, k0), done, count,
+             depth);
     }
     return {scratch_.as<float>(), KP_FLOAT32, line_, 1};
   }

@@ -8,8 +8,8 @@ constexpr int kLineFloats = 16;
 constexpr int kPrefetchesPerUnroll = std::max(2 * kNr / kLineFloats, 1);
 using Prefetcher = Lookahead<kPrefetchesPerUnroll>;
 
-// With this many rows, one prefetch in each k-unroll covers the next block. That leaves room to prefetch this one
-// from L2 into L1, which Intel's cores need to keep up with panels of 64 columns.
+// With this many rows, one prefetch in each k-unroll covers the next block. That leaves room to prefetch this
+// one from L2 into L1, which Intel's cores need to keep up with panels of 64 columns.
 constexpr Index kManyRows = 96;
 constexpr int kL1AheadBytes = 2048;
 using SparsePrefetcher = Lookahead<1>;
@@ -82,8 +82,7 @@ KP_INLINE void accumulate_unroll(Float (&sums)[Rows][Vectors], const A& a, const
 
 // Leaves `b` pointing past the last k.
 template <class Lanes = Simd, int Rows, int Vectors, class A, class T, class Share>
-KP_INLINE void sum_over_k(Float (&sums)[Rows][Vectors], const Block& block, A a, const T*& b,
-                          Share& share) {
+KP_INLINE void sum_over_k(Float (&sums)[Rows][Vectors], const Block& block, A a, const T*& b, Share& share) {
   constexpr int kRuns = std::is_same_v<Share, Prefetcher::Share> ? kPrefetchesPerUnroll : 1;
   const Index b_stride = block.b.row_stride, panel_stride = block.b.panel_stride;
   for (size_t unrolls = size_t(block.depth) / kFloatUnroll; unrolls; --unrolls) {
@@ -95,7 +94,8 @@ KP_INLINE void sum_over_k(Float (&sums)[Rows][Vectors], const Block& block, A a,
           if (Vectors == kVectors && run * kFloatUnroll / kRuns == k) share.prefetch(run);
         }
         if constexpr (kRuns < kPrefetchesPerUnroll) {
-          KP_UNROLLED_FOR (int at = 0; at < kNr; at += kLineFloats) __builtin_prefetch(b + kL1AheadBytes / sizeof(T) + at);
+          KP_UNROLLED_FOR (int at = 0; at < kNr; at += kLineFloats)
+            __builtin_prefetch(b + kL1AheadBytes / sizeof(T) + at);
         }
         accumulate(sums, a, k, b, panel_stride);
         keep_in_register(b += b_stride);
@@ -227,12 +227,14 @@ template <class T, bool kIndirect = false>
 void tiles_as(const Block& block) {
   Index top = 0;
   if constexpr (kNr == 64 && !kIndirect && std::is_same_v<T, float>) {
-    const bool in_panels = block.b.row_stride == kNr && block.columns % kNr == 0 && block.next.runs <= block.rows / kMr;
+    const bool in_panels =
+        block.b.row_stride == kNr && block.columns % kNr == 0 && block.next.runs <= block.rows / kMr;
     if (block.rows >= kManyRows && in_panels) sweep_many_rows(block, top = (block.rows / kMr - 1) * kMr);
   }
   const Index tiles = (block.rows + kMr - 1) / kMr * ((block.columns + kNr - 1) / kNr);
   const Index unrolled_depth = block.depth / kFloatUnroll * kFloatUnroll;
-  Prefetcher prefetcher(top ? Region{} : block.next, tiles, kIndirect ? unrolled_depth * block.segments.count : block.depth);
+  Prefetcher prefetcher(top ? Region{} : block.next, tiles,
+                        kIndirect ? unrolled_depth * block.segments.count : block.depth);
   const Index sweep = block.by_panels ? kNr : block.columns;
   const T* b = static_cast<const T*>(block.b.data);
   for (Index column = 0; column < block.columns; column += sweep, b += block.b.panel_stride) {

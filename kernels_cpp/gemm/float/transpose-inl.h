@@ -36,13 +36,15 @@ void deinterleave_rows(const T* from, Index count, Index components, float* to, 
 
 // The inverse, without padding.
 template <int K = kFewComponents>
-KP_INLINE void interleave_rows(const float* from, Index from_stride, Index components, Index count, float* to) {
+KP_INLINE void interleave_rows(const float* from, Index from_stride, Index components, Index count,
+                               float* to) {
   if constexpr (K > 2) {
     if (components < K) return interleave_rows<K - 1>(from, from_stride, components, count, to);
   }
   for (Index done = 0; done < count; done += kLanes) {
     Float vectors[K];
-    KP_UNROLLED_FOR (int i = 0; i < K; ++i) vectors[i] = load_up_to(from + i * from_stride + done, count - done);
+    KP_UNROLLED_FOR (int i = 0; i < K; ++i)
+      vectors[i] = load_up_to(from + i * from_stride + done, count - done);
     interleave(vectors);
     store_vectors(to + done * K, vectors, (count - done) * K);
   }

@@ -25,8 +25,8 @@ constexpr Index kPackedColumns = 384;
 // Fewer columns do not repay the splitting.
 constexpr Index kMinKToSplit = 192, kMinNToSplit = 128;
 
-// It stops paying once half the lines have an outlier, on average over the rows. The first rows may borrow from a
-// few after them.
+// It stops paying once half the lines have an outlier, on average over the rows. The first rows may borrow
+// from a few after them.
 constexpr Index kDepthPerOutlier = 8, kRowsOfGrace = 4;
 
 Range join(const Range& a, const Range& b) {
@@ -129,7 +129,8 @@ class DynamicJob final : public Job {
       terms.excess += excess_of(terms, weights_.k, lowest_);
       terms.zero += microkernels_.offset - terms.centre;
       outliers += terms.outliers;
-      const Index allowed = std::min(row - first + kRowsOfGrace, last - first) * (sizes_.depth / kDepthPerOutlier);
+      const Index allowed =
+          std::min(row - first + kRowsOfGrace, last - first) * (sizes_.depth / kDepthPerOutlier);
       if (terms.overflowed || outliers > allowed) too_many_outliers_ = true;
       reinterpret_cast<RowTerms*>(row_block.terms)[row] = terms;
     }
@@ -229,7 +230,8 @@ void run(const DynamicProduct& product, const DynamicMicrokernels& microkernels,
     done = DynamicJob(product, a, *microkernels.outlier_split, path, 0).run(threads);
     if (done == a.rows()) return;
     KP_LOG_DEBUG(
-        "dynamic_quantize_matmul: the rows are too widely spread for the outlier split; going on from %td", done);
+        "dynamic_quantize_matmul: the rows are too widely spread for the outlier split; going on from %td",
+        done);
   }
   DynamicJob(product, a, narrow ? *microkernels.seven_bits : microkernels, path,
              narrow ? weights.lowest() : 0)

@@ -2,8 +2,9 @@
 // unpack-inl.h.
 //
 // A `Tile` has `run<Rows, Panels>(block, place, reader)`, and the members of PlainTile. Its reader, Streamed
-// or Cached, says how wide the weights are and how to prefetch them. A tile takes it by reference and then copies it:
-// by value it would be copied as one vector, which waits until the last tile's stores have all landed.
+// or Cached, says how wide the weights are and how to prefetch them. A tile takes it by reference and then
+// copies it: by value it would be copied as one vector, which waits until the last tile's stores have all
+// landed.
 
 template <class T>
 struct PlainTile {

@@ -26,8 +26,8 @@ KP_INLINE void prefetch(const void* base, Index offset) {
 }
 
 template <int Heads, int Keys, class T>
-KP_INLINE void add_scores(Float (&sums)[Heads][Keys], const float* queries, Index query_stride, const T* const (&rows)[Keys],
-                          Index at, Index count) {
+KP_INLINE void add_scores(Float (&sums)[Heads][Keys], const float* queries, Index query_stride,
+                          const T* const (&rows)[Keys], Index at, Index count) {
   Float heads[Heads];
   KP_UNROLLED_FOR (int h = 0; h < Heads; ++h) heads[h] = Simd::load(queries + h * query_stride + at);
   KP_UNROLLED_FOR (int j = 0; j < Keys; ++j) {
@@ -96,7 +96,8 @@ void weigh_row(float* scores, Index count, const float* mask, float& maximum, fl
   maximum = maxima[0], total = Simd::sum(totals);
 }
 
-// Adds some rows to the sums of the columns from `at` on. `kPartial` is for the last few, which fill no vector.
+// Adds some rows to the sums of the columns from `at` on. `kPartial` is for the last few, which fill no
+// vector.
 template <class T, int Heads, int Vectors, bool kPartial = false>
 KP_INLINE void blend_columns(const float* weights, const Cache& values, Index at, Index ahead, float* to,
                              Index to_stride) {
@@ -113,14 +114,16 @@ KP_INLINE void blend_columns(const float* weights, const Cache& values, Index at
       Float heads[Heads];
       KP_UNROLLED_FOR (int h = 0; h < Heads; ++h) heads[h] = Simd::broadcast(weights[h * kChunk + key]);
       KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) {
-        const Float value = load_up_to(reinterpret_cast<const T*>(row) + v * kLanes, kPartial ? values.size % kLanes : kLanes);
+        const Float value = load_up_to(reinterpret_cast<const T*>(row) + v * kLanes,
+                                       kPartial ? values.size % kLanes : kLanes);
         KP_UNROLLED_FOR (int h = 0; h < Heads; ++h) Simd::accumulate(sums[h][v], heads[h], value);
       }
     }
     KP_FOR_TILE (h, Heads, v, Vectors) Simd::store(to + h * to_stride + at + v * kLanes, sums[h][v]);
   }
   if constexpr (Vectors > 1) blend_columns<T, Heads, Vectors / 2>(weights, values, at, ahead, to, to_stride);
-  if constexpr (Vectors == 1 && !kPartial) blend_columns<T, Heads, 1, true>(weights, values, at, ahead, to, to_stride);
+  if constexpr (Vectors == 1 && !kPartial)
+    blend_columns<T, Heads, 1, true>(weights, values, at, ahead, to, to_stride);
 }
 
 // A few rows at a time, so that memory is read nearly in order though a row takes several passes.
@@ -145,8 +148,8 @@ void score(const float* queries, Index heads, const Cache& keys, float* scores) 
   static constexpr void (*kPasses[3][kMostHeads])(const float*, const Cache&, float*) =
       KP_BY_TYPE_AND_HEADS(score_heads);
   for (Index h = 0; h < heads; h += kMostHeads) {
-    kPasses[keys.dtype - KP_FLOAT16][std::min<Index>(heads - h, kMostHeads) - 1](queries + h * round_up(keys.size, kLanes),
-                                                                                 keys, scores + h * kChunk);
+    kPasses[keys.dtype - KP_FLOAT16][std::min<Index>(heads - h, kMostHeads) - 1](
+        queries + h * round_up(keys.size, kLanes), keys, scores + h * kChunk);
   }
 }
 

@@ -94,8 +94,7 @@ class Worker {
  private:
   size_t place(Parts parts) {
     const Index stride = Partial::stride_for(problem_);
-    const bool stages =
-        !is_readable(problem_.k) || !is_readable(problem_.v);
+    const bool stages = !is_readable(problem_.k) || !is_readable(problem_.v);
     queries_ = parts.take(heads_ * size_), scores_ = parts.take(heads_ * kChunk);
     staged_ = parts.take(kChunk * (stages ? std::max(size_, value_size_) : 1));
     whole_ = {parts.take(heads_ * stride), stride}, part_ = {parts.take(heads_ * stride), stride};

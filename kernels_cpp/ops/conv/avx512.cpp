@@ -23,9 +23,11 @@ struct PackedNarrowing {
     _mm512_storeu_si512(out, pack_in_order(job, values));
   }
   template <int Runs>
-  KP_INLINE static void store_part(const Requantization& job, const Float (&values)[Runs][1], uint8_t* out, Index count) {
+  KP_INLINE static void store_part(const Requantization& job, const Float (&values)[Runs][1], uint8_t* out,
+                                   Index count) {
     const __m512i bytes = pack_in_order(job, values);
-    _mm256_mask_storeu_epi8(out, uint32_t((uint64_t{1} << count) - 1), __builtin_shufflevector(bytes, bytes, 0, 1, 2, 3));
+    _mm256_mask_storeu_epi8(out, uint32_t((uint64_t{1} << count) - 1),
+                            __builtin_shufflevector(bytes, bytes, 0, 1, 2, 3));
   }
 };
 

@@ -15,5 +15,6 @@ template <int kSize>
 constexpr Transforms kTransforms{to_positions<kSize>, to_pixels<kSize>};
 
 template <const gemm::floats::Microkernels& kFloats, class Narrowing = PlainNarrowing>
-constexpr Microkernels kMicrokernelsOver{kFloats,       depthwise,  kTransforms<2>,       kTransforms<4>,
-                                         add_and_clamp, dequantize, requantize<Narrowing>, planes, slide, sample_plane};
+constexpr Microkernels kMicrokernelsOver{kFloats,       depthwise,   kTransforms<2>,        kTransforms<4>,
+                                         add_and_clamp, dequantize,  requantize<Narrowing>, planes,
+                                         slide,         sample_plane};

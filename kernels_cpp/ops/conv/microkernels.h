@@ -71,7 +71,7 @@ struct PlanesBlock {
   const float* bias;
   float* out;
   Index out_stride;  // from one output to the next
-  bool streams;  // whether `x` comes from beyond the L2 cache
+  bool streams;      // whether `x` comes from beyond the L2 cache
 };
 
 constexpr int kSlidingRows = 8, kMostSlidingTaps = 7;
@@ -180,7 +180,8 @@ struct ByteDepthwise {
   void (*run)(const IndirectRow<uint8_t>&, const Requantization&, const void* packed);
 };
 
-// Some pixels of a convolution of unsigned bytes, by weights whose zero points are all 128. The tiles subtract that.
+// Some pixels of a convolution of unsigned bytes, by weights whose zero points are all 128. The tiles
+// subtract that.
 struct ShallowBytes {
   static constexpr Index kRows = 6;        // of a tile; the table is padded to whole ones
   static constexpr Index kMostLines = 64;  // of four weights, with each segment rounded up

@@ -24,7 +24,7 @@ KP_CONV2D_KERNEL("neon_depthwise", neon,  +1,    kDepthwise);
 KP_CONV2D_KERNEL("neon_pointwise", neon,  +2,    kPointwise);
 KP_CONV2D_KERNEL("neon_winograd2", neon,  +3,    kWinograd2);
 KP_CONV2D_KERNEL("neon_winograd4", neon,  +4,    kWinograd4);
-KP_CONV2D_KERNEL("neon_planes",    neon,  +5,    kPlanes);
+KP_CONV2D_KERNEL("neon_planes",    neon,  +5,    kFewPlanes);
 
 KP_QLINEAR_KERNEL("neon_indirect",  neon,  +0,    kIndirect);
 KP_QLINEAR_KERNEL("neon_depthwise", neon,  +1,    kDepthwise);

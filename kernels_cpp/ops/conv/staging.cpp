@@ -69,18 +69,22 @@ void copy_bytes(const Matrix& from, const Matrix& to, Index rows, Index columns)
   }
 }
 
-// The pitch of a float32 copy. `widen` can write short rows without gaps, and pads the others to whole vectors.
+// The pitch of a float32 copy. `widen` can write short rows without gaps, and pads the others to whole
+// vectors.
 Index pitch_for(Index columns, const gemm::floats::Microkernels& floats) {
   return columns < floats.lanes ? columns : round_up(columns, floats.lanes);
 }
 
 // These two take dense rows as one.
-void widen_rows(const Matrix& from, Index rows, Index columns, void* to, Index pitch, const gemm::floats::Microkernels& floats) {
-  if (from.column_stride == 1 && from.row_stride == columns && pitch == columns) columns *= std::exchange(rows, 1);
+void widen_rows(const Matrix& from, Index rows, Index columns, void* to, Index pitch,
+                const gemm::floats::Microkernels& floats) {
+  if (from.column_stride == 1 && from.row_stride == columns && pitch == columns)
+    columns *= std::exchange(rows, 1);
   floats.widen(from, rows, columns, {to, KP_FLOAT32, pitch, floats.nr});
 }
 
-void round_rows(const Matrix& from, Index rows, Index columns, const Matrix& to, const gemm::floats::Microkernels& floats) {
+void round_rows(const Matrix& from, Index rows, Index columns, const Matrix& to,
+                const gemm::floats::Microkernels& floats) {
   if (from.row_stride == columns && to.row_stride == columns) columns *= std::exchange(rows, 1);
   floats.finish(from, rows, columns, Activation::kNone, to);
 }
@@ -93,7 +97,8 @@ void transpose(const Matrix& from, const Matrix& to, Index rows, Index columns,
   if (from.dtype == to.dtype)
     return floats.transpose(floats_of(from), from.row_stride, rows, columns, floats_of(to), to.row_stride);
   // A block is long where the other side is short, and dense, so that it is converted as one run.
-  const Index tall = std::min(rows, kRun * kRun / std::min(columns, kRun)), wide = std::min(columns, kRun * kRun / tall);
+  const Index tall = std::min(rows, kRun * kRun / std::min(columns, kRun)),
+              wide = std::min(columns, kRun * kRun / tall);
   const Scratch scratch((2 * tall * wide + kRun * kWidestVector) * sizeof(float));
   float* const block = scratch.as<float>();
   for (Index top = 0; top < rows; top += tall) {
@@ -124,7 +129,8 @@ void widen_to_planes(const Images& source, const Images& target, const gemm::flo
       return images.some_images(plane / source.channels, 1).some_channels(plane % source.channels, 1);
     };
     for_each_run(one(source), one(target), [&](const Matrix& from, const Matrix& to, Index pixels) {
-      floats.widen({from.data, from.dtype, 0, from.row_stride}, 1, pixels, {to.data, KP_FLOAT32, 0, floats.nr});
+      floats.widen({from.data, from.dtype, 0, from.row_stride}, 1, pixels,
+                   {to.data, KP_FLOAT32, 0, floats.nr});
     });
   }
 }
@@ -172,7 +178,8 @@ void widen(const Images& source, const Images& target, const gemm::floats::Micro
       return transpose(from.transposed(), to, source.channels, pixels, floats);
     const Index at_once = from.column_stride == 1 ? pixels : kRun;
     for (Index pixel = 0; pixel < pixels; pixel += at_once) {
-      widen_rows(from.from(pixel, 0), std::min(at_once, pixels - pixel), source.channels, to.from(pixel, 0).data, to.row_stride, floats);
+      widen_rows(from.from(pixel, 0), std::min(at_once, pixels - pixel), source.channels,
+                 to.from(pixel, 0).data, to.row_stride, floats);
     }
   });
 }
@@ -194,7 +201,8 @@ void narrow(const Images& source, const Images& target, const gemm::floats::Micr
 
 Stage floats_from(const Images& x, const gemm::floats::Microkernels& floats) {
   if (x.dtype == KP_FLOAT32 && x.channel_stride == 1) return {};
-  return {KP_FLOAT32, pitch_for(x.channels, floats), [&floats](const Images& from, const Images& to) { widen(from, to, floats); }};
+  return {KP_FLOAT32, pitch_for(x.channels, floats),
+          [&floats](const Images& from, const Images& to) { widen(from, to, floats); }};
 }
 
 Stage floats_to(const Images& y, const gemm::floats::Microkernels& floats) {
@@ -211,7 +219,8 @@ Stage planes_from(const Images& x, const gemm::floats::Microkernels& floats) {
 
 Stage planes_to(const Images& y, const gemm::floats::Microkernels& floats) {
   if (y.dtype == KP_FLOAT32 && y.pixel_stride == 1) return {};
-  return {KP_FLOAT32, y.channels, [&floats](const Images& from, const Images& to) { narrow(from, to, floats); }, true};
+  return {KP_FLOAT32, y.channels,
+          [&floats](const Images& from, const Images& to) { narrow(from, to, floats); }, true};
 }
 
 Stage bytes_for(const Images& images) {

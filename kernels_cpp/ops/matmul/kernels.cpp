@@ -56,7 +56,8 @@ constexpr char kTypes[] = "b_dtype in ('float32', 'float16', 'bfloat16') and a_d
 // Where each path is the fastest.
 constexpr char kPreferRows[] = "(rows <= 16 and not trans_b) or (n == 1 and trans_a)";
 constexpr char kPreferDots[] =
-    "(trans_b and not prepacked and rows <= 24 and k >= 8 * rows) or (n <= 6 and k >= 16 * n and not trans_a)";
+    "(trans_b and not prepacked and rows <= 24 and k >= 8 * rows) or (n <= 6 and k >= 16 * n and not "
+    "trans_a)";
 constexpr char kPreferSmall[] = "(k * n <= 4096 or k <= 8) and not trans_b and n > 8";
 
 // Few columns; a batch of small products; a row times many short columns.
@@ -72,18 +73,21 @@ constexpr char kPreferOuterProducts[] =
     "rows >= 4 and n >= 16 and rows * k * n >= 32768 and (prepacked or not trans_a)";
 constexpr char kPreferOneRow[] = "rows == 1 and n >= 64 and k * n >= 32768 and (prepacked or not trans_b)";
 
-#define KP_KERNEL_OF(its_op, optional, Op, its_name, target, more_needs, offset, set, types, preferred, lent, ...)      \
-  KP_KERNEL(.op = its_op, .name = its_name, .needs = KP_NEEDS(target) more_needs, .when = types, .prefer = preferred, \
-            .priority = KP_PRIORITY(target) + (offset), .takes = optional, .strided = true,                 \
-            .layout = &kLayout<Op, kNrOf<set>>, KP_RUN_ON(target, __VA_ARGS__),             \
+#define KP_KERNEL_OF(its_op, optional, Op, its_name, target, more_needs, offset, set, types, preferred, \
+                     lent, ...)                                                                         \
+  KP_KERNEL(.op = its_op, .name = its_name, .needs = KP_NEEDS(target) more_needs, .when = types,        \
+            .prefer = preferred, .priority = KP_PRIORITY(target) + (offset), .takes = optional,         \
+            .strided = true, .layout = &kLayout<Op, kNrOf<set>>, KP_RUN_ON(target, __VA_ARGS__),        \
             .tiles = lent)
 #define KP_MATMUL_KERNEL(...) KP_KERNEL_OF("matmul", "bias activation", Matmul, __VA_ARGS__)
 #define KP_GEMM_OP_KERNEL(...) KP_KERNEL_OF("gemm", "c alpha beta trans_a trans_b", Gemm, __VA_ARGS__)
 
 // Declares a kernel of both ops. Its priority is the target's plus the offset.
-#define KP_GEMM_KERNEL(name, target, offset, set, choose, prefer)                                                    \
-  KP_MATMUL_KERNEL(name, target, "", offset, set, kTypes, prefer, kLends<choose> ? &set : nullptr, multiply<read_matmul, set, choose>); \
-  KP_GEMM_OP_KERNEL(name, target, "", offset, set, kTypes, prefer, kLends<choose> ? &set : nullptr, multiply<read_gemm, set, choose>)
+#define KP_GEMM_KERNEL(name, target, offset, set, choose, prefer)                                   \
+  KP_MATMUL_KERNEL(name, target, "", offset, set, kTypes, prefer, kLends<choose> ? &set : nullptr,  \
+                   multiply<read_matmul, set, choose>);                                             \
+  KP_GEMM_OP_KERNEL(name, target, "", offset, set, kTypes, prefer, kLends<choose> ? &set : nullptr, \
+                    multiply<read_gemm, set, choose>)
 
 // clang-format off
 //             name            target    offset micro-kernels path              prefer
@@ -117,12 +121,15 @@ KP_GEMM_KERNEL("sme2",         sme2,     +0,    kSme2,        always<kBlocked>, 
 KP_GEMM_KERNEL("sme2_rows",    sme2,     +1,    kSme2OneRow,  always<kRows>,    kPreferOneRow);
 // clang-format on
 
-constexpr char kBothBfloat16[] = "a_dtype == b_dtype == 'bfloat16'";
-constexpr char kPreferPairs[] = "rows >= 8 and n > 16 and k >= 32";
+constexpr char kBfloat16Weights[] = "b_dtype == 'bfloat16' and a_dtype in ('float32', 'bfloat16')";
+constexpr char kPreferPairs[] = "a_dtype == 'bfloat16' and rows >= 8 and n > 16 and k >= 32";
 
-// On Intel's cores with AMX, LLVM's model gives VDPBF16PS half the rate of a multiply-add, which leaves no gain.
-KP_MATMUL_KERNEL("avx512_bf16", avx512_bf16, " and not amx_bf16", +5, kAvx512, kBothBfloat16, kPreferPairs, nullptr, multiply_pairs<read_matmul>);
-KP_GEMM_OP_KERNEL("avx512_bf16", avx512_bf16, " and not amx_bf16", +5, kAvx512, kBothBfloat16, kPreferPairs, nullptr, multiply_pairs<read_gemm>);
+// On Intel's cores with AMX, LLVM's model gives VDPBF16PS half the rate of a multiply-add, which leaves no
+// gain.
+KP_MATMUL_KERNEL("avx512_bf16", avx512_bf16, " and not amx_bf16", +5, kAvx512, kBfloat16Weights, kPreferPairs,
+                 nullptr, multiply_pairs<read_matmul>);
+KP_GEMM_OP_KERNEL("avx512_bf16", avx512_bf16, " and not amx_bf16", +5, kAvx512, kBfloat16Weights,
+                  kPreferPairs, nullptr, multiply_pairs<read_gemm>);
 
 }  // namespace
 }  // namespace kp::matmul

@@ -1,7 +1,7 @@
 // The float micro-kernels for products of two bfloat16 arrays, with AVX512-BF16.
 //
-// VDPBF16PS multiplies the two bfloat16 numbers in each 32-bit word, and adds both products to a float32. So once
-// both operands are packed in pairs along k, the tiles are the float32 ones with half the depth.
+// VDPBF16PS multiplies the two bfloat16 numbers in each 32-bit word, and adds both products to a float32. So
+// once both operands are packed in pairs along k, the tiles are the float32 ones with half the depth.
 
 #include "base/targets.h"
 #include "gemm/float/microkernels.h"
@@ -45,15 +45,17 @@ class Reader {
 
   // Up to 32 of them. The other lanes are zero.
   KP_INLINE __m512i load(const BFloat16* from, Index count) {
-    const __m512i values = count >= 32 ? _mm512_loadu_si512(from)
-                                       : _mm512_maskz_loadu_epi16((1u << std::max<Index>(count, 0)) - 1, from);
+    const __m512i values = count >= 32
+                               ? _mm512_loadu_si512(from)
+                               : _mm512_maskz_loadu_epi16((1u << std::max<Index>(count, 0)) - 1, from);
     // Doubling drops the sign, and subtracting one makes zero the largest.
-    least_ = _mm512_min_epu16(least_, _mm512_add_epi16(_mm512_add_epi16(values, values), _mm512_set1_epi16(-1)));
+    least_ =
+        _mm512_min_epu16(least_, _mm512_add_epi16(_mm512_add_epi16(values, values), _mm512_set1_epi16(-1)));
     return values;
   }
 
-  // VDPBF16PS flushes subnormal factors and sums to zero. With 8 bits of precision, products of numbers from 2^-56
-  // up are multiples of 2^-126, and so are their sums.
+  // VDPBF16PS flushes subnormal factors and sums to zero. With 8 bits of precision, products of numbers from
+  // 2^-56 up are multiples of 2^-126, and so are their sums.
   KP_INLINE bool nothing_will_flush() const {
     return !_mm512_cmplt_epu16_mask(least_, _mm512_set1_epi16(((127 - 56) << 8) - 1));
   }
@@ -95,7 +97,8 @@ bool pair_a(const Matrix& a, Index rows, Index depth, float* to, Index to_stride
       KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i) {
         Float pairs[2] = {};
         if (const Index at = k + 2 * i; at < depth)
-          load_pairs(reader, from + at * k_stride + row, k_stride, depth - at, std::min<Index>(rows - row, kLanes), pairs);
+          load_pairs(reader, from + at * k_stride + row, k_stride, depth - at,
+                     std::min<Index>(rows - row, kLanes), pairs);
         square[i] = pairs[0];
       }
       store_transposed(square, rows - row, to + row * to_stride + k / 2, to_stride);
@@ -124,7 +127,9 @@ bool pair_b(const Matrix& b, Index depth, Index columns, const Panels& to) {
     for (Index k = 0; k < depth; k += 2 * kLanes) {
       Float square[kLanes];
       KP_UNROLLED_FOR (int i = 0; i < kLanes; ++i)
-        square[i] = column + i < columns ? Float(reader.load(from + (column + i) * column_stride + k, depth - k)) : Float{};
+        square[i] = column + i < columns
+                        ? Float(reader.load(from + (column + i) * column_stride + k, depth - k))
+                        : Float{};
       store_transposed(square, (depth - k + 1) / 2, place(k, column), kNr);
     }
   }
@@ -135,8 +140,13 @@ void finish(const Matrix& from, Index rows, Index columns, Activation activation
   kAvx512.finish(from, rows, columns, activation, to);
 }
 
-constexpr Microkernels kMicrokernels{
-    .lanes = kLanes, .mr = kMr, .nr = kNr, .tiles = tiles, .finish = finish, .pair_a = pair_a, .pair_b = pair_b};
+constexpr Microkernels kMicrokernels{.lanes = kLanes,
+                                     .mr = kMr,
+                                     .nr = kNr,
+                                     .tiles = tiles,
+                                     .finish = finish,
+                                     .pair_a = pair_a,
+                                     .pair_b = pair_b};
 
 }  // namespace
 KP_TARGET_END

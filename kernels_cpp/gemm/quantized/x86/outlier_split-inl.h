@@ -8,8 +8,8 @@
 // widening to 16 bits takes four.
 //
 // A packed row has three bytes for each k. The first third of a row group has the inliers, in the layout of
-// `Row`. The rest has each row's list, with room for an entry for each line. That is twice as many as the split
-// is good for, so one widely spread row does not stop it for the others.
+// `Row`. The rest has each row's list, with room for an entry for each line. That is twice as many as the
+// split is good for, so one widely spread row does not stop it for the others.
 
 constexpr Index kListBytes = 2 * kUnroll, kSplitBytes = 3;  // for each k-unroll; for each k
 
@@ -46,7 +46,8 @@ class OutlierSplitter {
   KP_INLINE explicit OutlierSplitter(const Row& row)
       : inliers_(row.to - row.in_group * kListBytes),
         stride_(row.group_rows * kUnroll),
-        list_(reinterpret_cast<Outliers*>(inliers_ - row.in_group * kUnroll + row.unrolls * (stride_ + row.in_group * kListBytes))),
+        list_(reinterpret_cast<Outliers*>(inliers_ - row.in_group * kUnroll +
+                                          row.unrolls * (stride_ + row.in_group * kListBytes))),
         next_(list_ + 1),
         end_(list_ + row.unrolls * kListBytes / sizeof(Outliers)) {}
 

@@ -38,7 +38,8 @@ class Piece {
   // With Winograd's algorithm, it returns the largest 2-norm of one output's weights.
   float run(const Epilogue& epilogue, int threads) {
     if (tools_.on_planes)
-      return run_channels(whole_, 0, w_.channels, planes_to(whole_.y, tools_.microkernels.floats), epilogue, threads);
+      return run_channels(whole_, 0, w_.channels, planes_to(whole_.y, tools_.microkernels.floats), epilogue,
+                          threads);
     const Stage out = floats_to(whole_.y, tools_.microkernels.floats);
     const Index channel_block =
         channel_block_for(out.copy || floats_from(whole_.x, tools_.microkernels.floats).copy);
@@ -174,7 +175,8 @@ void run_windows(const kp_call& call, const Images& y, const kp_value& activatio
       bias.as<float>()[output] = data<float>(given)[output * (given.strides[0] / Index{sizeof(float)})];
   }
   const Epilogue epilogue{bias.as<float>(), activation_of(activation)};
-  const Piece::Tools tools{microkernels, tiles, call.packed, nullptr, method == Method::kPlanes && suits_planes(whole)};
+  const Piece::Tools tools{microkernels, tiles, call.packed, nullptr,
+                           method == Method::kPlanes && suits_planes(whole)};
   if (size) {
     run_judged_winograd(whole, w, size, tools, epilogue, threads);
   } else {

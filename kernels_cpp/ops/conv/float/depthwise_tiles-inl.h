@@ -47,7 +47,8 @@ KP_INLINE void depthwise_tile(const DepthwiseRun& run, Index pixel, Index channe
     }
     KP_UNROLLED_FOR (int p = 0; p < kDepthwisePixels; ++p) {
       if (pixel + p == run.pixels) return;
-      rest.store(run.out + (pixel + p) * run.out_stride + channel, at_most(run.bounds.high, at_least(run.bounds.low, sums[p])));
+      rest.store(run.out + (pixel + p) * run.out_stride + channel,
+                 at_most(run.bounds.high, at_least(run.bounds.low, sums[p])));
     }
   }
 }

@@ -31,7 +31,8 @@ class Filters {
   // in whole vectors.
   gemm::Panels panels(Index group, Index k0, Index column) const;
 
-  // The k by outputs matrix of a group from `column` on, up to the end of its panel. Depthwise weights have it too.
+  // The k by outputs matrix of a group from `column` on, up to the end of its panel. Depthwise weights have
+  // it too.
   gemm::Matrix weights_from(Index group, Index column) const;
 
   const float* depthwise() const { return data_; }

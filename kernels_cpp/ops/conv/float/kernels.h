@@ -33,15 +33,25 @@ constexpr FloatVariant kPointwise{
      .layout = &kTapsLayout},
     Method::kPointwise};
 
-// Channels-last tiles waste the lanes that a group's outputs do not fill, and planes must be transposed for them.
-// Small planes waste lanes in turn.
+// Channels-last tiles waste the lanes that a group's outputs do not fill, and planes must be transposed for
+// them. Small planes waste lanes in turn.
 constexpr char kPreferPlanes[] =
     "(depthwise and (channels < 8 or (not channels_last and pixels >= 400 * batch))) or "
     "(not depthwise and pixels >= 32 * batch and stride <= (4, 4) and ("
     "(not channels_last and (channels <= 12 * groups or (window == (1, 1) and channels <= 384 * groups))) or "
     "(outputs <= 12 * groups and ((window != (1, 1) and stride == (1, 1)) or "
     "(channels <= 32 * groups and (window != (1, 1) or stride == (1, 1)))))))";
-constexpr FloatVariant kPlanes{{.prefer = kPreferPlanes, .uses = "matmul tiles", .layout = &kTapsLayout}, Method::kPlanes};
+constexpr FloatVariant kPlanes{{.prefer = kPreferPlanes, .uses = "matmul tiles", .layout = &kTapsLayout},
+                               Method::kPlanes};
+
+// NEON's vectors are short, so fewer layers waste their lanes. The others keep the GEMM's tiles, which may be
+// SME's.
+constexpr FloatVariant kFewPlanes{
+    {.prefer = "outputs <= 4 * groups and pixels >= 32 * batch and stride <= (2, 2) and "
+               "(not channels_last or channels < 4)",
+     .uses = "matmul tiles",
+     .layout = &kTapsLayout},
+    Method::kPlanes};
 
 // Transforming the weights costs as much as some hundred pixels do, and reading them as much as about a
 // dozen. Larger tiles save more multiplications, until their transformed weights outgrow the caches.

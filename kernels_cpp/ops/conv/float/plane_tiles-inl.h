@@ -1,14 +1,15 @@
-// The tile for planes: a few outputs, whose weights are broadcast, by a few vectors of pixels. Included inside a
-// target region, after simd/interleave-inl.h.
+// The tile for planes: a few outputs, whose weights are broadcast, by a few vectors of pixels. Included
+// inside a target region, after simd/interleave-inl.h.
 
 // 8 outputs by 3 vectors take 24 of AVX-512's 32 registers, and 4 by 3 take 12 of AVX2's 16.
 constexpr int kMostPlaneOutputs = kLanes == 16 ? 8 : 4;
 constexpr int plane_vectors_for(int outputs) { return std::min(3 * kMostPlaneOutputs / outputs, 8); }
 
-// Computes the terms from `k0` to `end`, and adds those before them from the result. `count` is the pixels in each
-// vector.
+// Computes the terms from `k0` to `end`, and adds those before them from the result. `count` is the pixels in
+// each vector.
 template <int Outputs, int Vectors>
-KP_INLINE void plane_terms(const PlanesBlock& block, Index output, Index pixel, Index count, Index k0, Index end) {
+KP_INLINE void plane_terms(const PlanesBlock& block, Index output, Index pixel, Index count, Index k0,
+                           Index end) {
   Float sums[Outputs][Vectors];
   KP_FOR_TILE (o, Outputs, v, Vectors) sums[o][v] = Float{};
   const float *const x = block.x + pixel, *weights = block.weights + k0 * block.weights_stride + output;
@@ -16,7 +17,8 @@ KP_INLINE void plane_terms(const PlanesBlock& block, Index output, Index pixel, 
     const float* source = x + *offset;
     keep_in_register(source);
     if (Vectors > 1 && block.streams) {
-      KP_UNROLLED_FOR (int at = 0; at < Vectors * kLanes; at += 16) __builtin_prefetch(source + Vectors * kLanes + at, /*write=*/0, /*L2=*/2);
+      KP_UNROLLED_FOR (int at = 0; at < Vectors * kLanes; at += 16)
+        __builtin_prefetch(source + Vectors * kLanes + at, /*write=*/0, /*L2=*/2);
     }
     if constexpr (Outputs <= Vectors) {
       Float factors[Outputs];
@@ -38,7 +40,7 @@ KP_INLINE void plane_terms(const PlanesBlock& block, Index output, Index pixel, 
   float* out = block.out + output * block.out_stride + pixel;
   KP_UNROLLED_FOR (int o = 0; o < Outputs; ++o, out += block.out_stride) {
     const Float bias = Simd::broadcast(block.bias[output + o]);
-    KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) 
+    KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v)
       store_up_to(out + v * kLanes, sums[o][v] + (k0 ? load_up_to(out + v * kLanes, count) : bias), count);
   }
 }
@@ -57,7 +59,8 @@ template <int Outputs>
   // The last tile overlaps the one before it, unless under half of it would be new.
   for (; block.pixels >= kWidth && block.pixels - pixel > kWidth / 2; pixel += kWidth)
     plane_tile<Outputs, kVectors>(block, output, std::min(pixel, block.pixels - kWidth), kLanes);
-  for (; pixel < block.pixels; pixel += kLanes) plane_tile<Outputs, 1>(block, output, pixel, block.pixels - pixel);
+  for (; pixel < block.pixels; pixel += kLanes)
+    plane_tile<Outputs, 1>(block, output, pixel, block.pixels - pixel);
 }
 
 template <int Outputs = kMostPlaneOutputs>
@@ -70,7 +73,8 @@ void planes(const PlanesBlock& block) { plane_tiles_from(block, 0); }
 
 // The last vector of each row is loaded only as far as the row goes.
 template <int kStride>
-KP_INLINE void sample_rows(const float* from, Index from_stride, Index rows, Index columns, float* to, Index to_stride) {
+KP_INLINE void sample_rows(const float* from, Index from_stride, Index rows, Index columns, float* to,
+                           Index to_stride) {
   const Index whole = (columns - 1) / kLanes * kLanes, reach = (columns - whole - 1) * kStride + 1;
   const FirstLanes<> last{columns - whole}, loaded{(reach - 1) % kLanes + 1};
   const Index full = (reach - 1) / kLanes;

@@ -1,9 +1,10 @@
-// Direct convolution on planes, with neighbouring pixels along the lanes. So it needs no transposition, and fills
-// its vectors however few channels and outputs a group has.
+// Direct convolution on planes, with neighbouring pixels along the lanes. So it needs no transposition, and
+// fills its vectors however few channels and outputs a group has.
 //
-// A rectangle of the input is first copied with its padding. With a stride, each phase gets a plane of its own:
-// the even and the odd columns, for example. Each tap then reads a plane at a fixed offset from the output pixel's
-// index, so the rectangle is computed as one long row. The few results that fall between its rows are dropped.
+// A rectangle of the input is first copied with its padding. With a stride, each phase gets a plane of its
+// own: the even and the odd columns, for example. Each tap then reads a plane at a fixed offset from the
+// output pixel's index, so the rectangle is computed as one long row. The few results that fall between its
+// rows are dropped.
 
 #include <numeric>
 
@@ -64,14 +65,16 @@ Convolution flattened(Convolution convolution) {
 
 // Whether the sliding tile takes it. That adds in another order, so this must not depend on a slab's height.
 bool slides(const Convolution& convolution) {
-  return convolution.group_outputs() == 1 && convolution.down.dilation == 1 && convolution.down.taps > convolution.down.stride &&
+  return convolution.group_outputs() == 1 && convolution.down.dilation == 1 &&
+         convolution.down.taps > convolution.down.stride &&
          convolution.taps() * convolution.group_channels() <= kMaxKc;
 }
 
-// A plane for each tap of a row costs more copying. But then no result is dropped, so they are written in place, and
-// loads cross fewer cache lines.
+// A plane for each tap of a row costs more copying. But then no result is dropped, so they are written in
+// place, and loads cross fewer cache lines.
 bool separates_taps(const Convolution& convolution) {
-  const Index planes = convolution.group_channels() * Phases(convolution.down).count * convolution.across.taps;
+  const Index planes =
+      convolution.group_channels() * Phases(convolution.down).count * convolution.across.taps;
   return convolution.y.height > 1 && planes <= 48 && !slides(convolution);
 }
 
@@ -94,11 +97,16 @@ class Planes {
         row_unit_(slides_ ? kSlidingRows : 1),
         planes_(channels_ * down_.count * across_.count),
         pixels_(pixels_for(threads)),
-        columns_(even_part(y_.width, std::max(pixels_ / (slides_ ? kSlidingRows / 2 : 1 + down_.halo), kFewestPixels), kFewestPixels)),
+        columns_(even_part(y_.width,
+                           std::max(pixels_ / (slides_ ? kSlidingRows / 2 : 1 + down_.halo), kFewestPixels),
+                           kFewestPixels)),
         pitch_(columns_ + across_.halo),
         rows_(even_part(y_.height, std::max<Index>(pixels_ / pitch_, 1), row_unit_)),
         // An odd number of cache lines, so that the planes do not map to the same sets.
-        plane_stride_((divide_up((round_up(rows_, row_unit_) + down_.halo) * pitch_ + slides_ * kWidestVector, 16) | 1) * 16),
+        plane_stride_(
+            (divide_up((round_up(rows_, row_unit_) + down_.halo) * pitch_ + slides_ * kWidestVector, 16) |
+             1) *
+            16),
         table_((convolution.taps() * channels_ + 1) * (slides_ ? sizeof(TapColumn) : sizeof(Index))) {
     slides_ ? list_columns(table_.as<TapColumn>()) : list_offsets(table_.as<Index>());
   }
@@ -124,8 +132,10 @@ class Planes {
   // The copy stays in L2 and within the budget, and each thread gets some rectangles.
   Index pixels_for(int threads) const {
     const Index bytes = ((in_place_ ? 0 : planes_) + std::min(outputs_, kOutputsAtOnce)) * sizeof(float);
-    const Index fitting = std::min<Index>(host->l2_bytes / 4 / bytes, convolution_.rows_within_budget(2 * bytes, threads));
-    const Index share = threads == 1 ? kMostPixels : y_.pixels() * convolution_.groups / (threads * kTasksPerThread);
+    const Index fitting =
+        std::min<Index>(host->l2_bytes / 4 / bytes, convolution_.rows_within_budget(2 * bytes, threads));
+    const Index share =
+        threads == 1 ? kMostPixels : y_.pixels() * convolution_.groups / (threads * kTasksPerThread);
     return std::clamp(std::min(fitting, share), kFewestPixels, kMostPixels);
   }
 
@@ -135,7 +145,8 @@ class Planes {
 
   Index offset_of(Index row, Index tap, Index channel) const {
     if (in_place_) return channel * x_.channel_stride;
-    return plane_at(channel, row % down_.period, tap % across_.period) + down_.shift_of(row) * pitch_ + across_.shift_of(tap);
+    return plane_at(channel, row % down_.period, tap % across_.period) + down_.shift_of(row) * pitch_ +
+           across_.shift_of(tap);
   }
 
   // In the order of the weights.
@@ -149,13 +160,17 @@ class Planes {
   }
 
   void list_columns(TapColumn* column) const {
-    const Index weights_stride = filters_.weights_from(0, 0).row_stride, height = down_.axis.taps, period = down_.period;
+    const Index weights_stride = filters_.weights_from(0, 0).row_stride, height = down_.axis.taps,
+                period = down_.period;
     for (Index taps = kMostSlidingTaps; taps; --taps) {
       for (Index row = 0; row < height; ++row) {
-        if (row / period % kMostSlidingTaps || std::min<Index>(divide_up(height - row, period), kMostSlidingTaps) != taps) continue;
+        if (row / period % kMostSlidingTaps ||
+            std::min<Index>(divide_up(height - row, period), kMostSlidingTaps) != taps)
+          continue;
         for (Index tap = 0; tap < across_.axis.taps; ++tap) {
           for (Index channel = 0; channel < channels_; ++channel)
-            *column++ = {taps, offset_of(row, tap, channel), ((row * across_.axis.taps + tap) * channels_ + channel) * weights_stride};
+            *column++ = {taps, offset_of(row, tap, channel),
+                         ((row * across_.axis.taps + tap) * channels_ + channel) * weights_stride};
         }
       }
     }
@@ -171,9 +186,10 @@ class Planes {
         for (Index channel = 0; channel < channels_ && columns.count; ++channel) {
           float* const from = x_.at<float>(area.image, rows.start, columns.start) +
                               (group * channels_ + channel) * x_.channel_stride;
-          microkernels_.sample_plane({from, KP_FLOAT32, down_.axis.stride * x_.row_stride, across_.axis.stride},
-                                     rows.count, columns.count,
-                                     copy + plane_at(channel, i, j) + rows.skipped * pitch_ + columns.skipped, pitch_);
+          microkernels_.sample_plane(
+              {from, KP_FLOAT32, down_.axis.stride * x_.row_stride, across_.axis.stride}, rows.count,
+              columns.count, copy + plane_at(channel, i, j) + rows.skipped * pitch_ + columns.skipped,
+              pitch_);
         }
       }
     }
@@ -194,10 +210,16 @@ class Planes {
   void slide(const Rectangle& area, Index group, const float* x) const {
     const gemm::Matrix weights = filters_.weights_from(group, 0);
     float* const result = result_at(area, group);
-    microkernels_.slide({.rows = area.rows, .columns = area.columns, .x = x, .pitch = pitch_, .taps = table_.as<TapColumn>(),
+    microkernels_.slide({.rows = area.rows,
+                         .columns = area.columns,
+                         .x = x,
+                         .pitch = pitch_,
+                         .taps = table_.as<TapColumn>(),
                          .weights = static_cast<const float*>(weights.data),
                          .weights_stride = down_.period * across_.axis.taps * channels_ * weights.row_stride,
-                         .bias = epilogue_.bias[group], .out = result, .out_stride = y_.row_stride});
+                         .bias = epilogue_.bias[group],
+                         .out = result,
+                         .out_stride = y_.row_stride});
     finish(area, group, result, y_.row_stride);
   }
 
@@ -220,7 +242,8 @@ class Planes {
                               .out_stride = sums ? sums_stride() : y_.channel_stride,
                               .streams = in_place_};
       microkernels_.planes(block);
-      for (Index i = 0; i < block.outputs; ++i) finish(area, output + i, block.out + i * block.out_stride, pitch_);
+      for (Index i = 0; i < block.outputs; ++i)
+        finish(area, output + i, block.out + i * block.out_stride, pitch_);
     }
   }
 
@@ -232,8 +255,9 @@ class Planes {
       std::fill_n(copy.as<float>(), planes_ * plane_stride_, 0);
     for (Index group = first_group; group < last_group; ++group) {
       if (!in_place_) copy_in(area, group, copy.as<float>());
-      const float* const x = in_place_ ? x_.at<float>(area.image, 0, area.left) + group * channels_ * x_.channel_stride
-                                       : copy.as<float>();
+      const float* const x =
+          in_place_ ? x_.at<float>(area.image, 0, area.left) + group * channels_ * x_.channel_stride
+                    : copy.as<float>();
       slides_ ? slide(area, group, x) : multiply(area, group, x, to_result ? nullptr : sums.as<float>());
     }
   }
@@ -248,8 +272,8 @@ class Planes {
   const bool in_place_;             // whether the input is read only once, and needs no copy
   const bool slides_;
   const Index row_unit_;
-  const Index planes_;              // in the copy
-  const Index pixels_;              // about how many a rectangle has
+  const Index planes_;  // in the copy
+  const Index pixels_;  // about how many a rectangle has
   const Index columns_, pitch_, rows_, plane_stride_;
   const Scratch table_;  // of offsets, or of columns of taps
 };
@@ -259,7 +283,8 @@ class Planes {
 bool suits_planes(const Convolution& convolution) {
   const Phases down(convolution.down), across(convolution.across);
   const double smallest_copy = double(convolution.group_channels()) * down.count * across.count *
-                               ((slides(convolution) ? kSlidingRows : 1) + down.halo) * (kFewestPixels + across.halo) * sizeof(float);
+                               ((slides(convolution) ? kSlidingRows : 1) + down.halo) *
+                               (kFewestPixels + across.halo) * sizeof(float);
   const Index depth = convolution.taps() * convolution.group_channels();
   return depth > 0 && depth <= 64 * kMaxKc && smallest_copy <= 512 << 10 && convolution.x.bytes() > 0;
 }

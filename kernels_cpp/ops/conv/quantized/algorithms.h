@@ -36,7 +36,8 @@ void run_indirect(const Convolution& convolution, const BytePiece& piece, int th
 
 // Faster again, for some calls of one group. It begins with `start_indirect`.
 bool suits_shallow(const Convolution& convolution, const BytePiece& piece);
-void run_shallow(const Convolution& convolution, const BytePiece& piece, ShallowBytes::Run tiles, int threads);
+void run_shallow(const Convolution& convolution, const BytePiece& piece, ShallowBytes::Run tiles,
+                 int threads);
 
 // Only for a call whose sums cannot overflow 32 bits.
 void run_depthwise(const Convolution& convolution, const ByteFilters& filters, const Requantizer& requantizer,

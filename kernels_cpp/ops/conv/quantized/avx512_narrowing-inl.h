@@ -16,6 +16,7 @@ KP_INLINE __m512i pack_quarters(const Requantization& job, const Float (&values)
 // The bytes of up to four vectors, one after another.
 template <int Count>
 KP_INLINE __m512i pack_in_order(const Requantization& job, const Float (&values)[Count][1]) {
-  const Bits words = Bits(pack_quarters(job, {values[0][0], values[1 % Count][0], values[2 % Count][0], values[3 % Count][0]}));
+  const Bits words = Bits(
+      pack_quarters(job, {values[0][0], values[1 % Count][0], values[2 % Count][0], values[3 % Count][0]}));
   return __m512i(__builtin_shufflevector(words, words, 0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15));
 }

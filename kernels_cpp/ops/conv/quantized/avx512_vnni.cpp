@@ -1,7 +1,7 @@
 // The quantised convolutions that have tiles of their own with AVX-512 VNNI: depthwise, and shallow.
 //
-// For depthwise, the bytes of four input rows are interleaved, so that one VPDPBUSD sums a column of a window, and
-// neighbouring pixels share the interleaved column. Interleaving permutes the 64 channels, and
+// For depthwise, the bytes of four input rows are interleaved, so that one VPDPBUSD sums a column of a
+// window, and neighbouring pixels share the interleaved column. Interleaving permutes the 64 channels, and
 // `pack_quarters` happens to be the inverse permutation.
 
 #include "ops/conv/quantized/kernels.h"
@@ -202,6 +202,7 @@ KP_TARGET_END
 
 KP_CONV_KERNEL("qlinear_conv2d", "avx512_vnni_depthwise", avx512bw_vnni, +2, "", "", kDepthwise,
                run<kAvx512, kForDepthwise>);
-KP_CONV_KERNEL("qlinear_conv2d", "avx512_vnni_shallow", avx512bw_vnni, +3, "", "", kShallow, run<kAvx512, kForShallow>);
+KP_CONV_KERNEL("qlinear_conv2d", "avx512_vnni_shallow", avx512bw_vnni, +3, "", "", kShallow,
+               run<kAvx512, kForShallow>);
 
 }  // namespace kp::conv::quantized

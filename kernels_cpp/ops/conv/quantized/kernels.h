@@ -28,9 +28,11 @@ constexpr Variant kIndirect{
     .when = "not depthwise", .uses = "dynamic_quantize_matmul tiles", .layout = &kByteTapsLayout};
 constexpr Variant kDepthwise{.when = "depthwise", .layout = &kByteTapsLayout};
 
-constexpr Variant kShallow{.when = "groups == 1",
-                             .prefer = "dtype == 'uint8' and (channels <= 28 or (channels <= 256 and window == (1, 1)))",
-                             .uses = "dynamic_quantize_matmul.avx512_vnni tiles", .layout = &kByteTapsLayout};
+constexpr Variant kShallow{
+    .when = "groups == 1",
+    .prefer = "dtype == 'uint8' and (channels <= 28 or (channels <= 256 and window == (1, 1)))",
+    .uses = "dynamic_quantize_matmul.avx512_vnni tiles",
+    .layout = &kByteTapsLayout};
 
 constexpr Variant winograd(const char* uses) {
   return {kWhenWinograd, "pixels >= 300 or prepacked and pixels >= 16", uses, &kByteWinogradLayout};

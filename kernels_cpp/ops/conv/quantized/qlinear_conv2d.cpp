@@ -126,7 +126,7 @@ kp_status convolve(const kp_call& call, const Microkernels& microkernels, const 
     if (!transforms) (indirect || shallow ? start_indirect : start_packed_a)(part, piece);
     run_staged(part, in, out, filters.bytes(), threads, [&](const Convolution& slab, int its_threads) {
       transforms ? run_winograd(slab, piece, *transforms, its_threads)
-      : shallow ? run_shallow(slab, piece, own_tiles.shallow, its_threads)
+      : shallow  ? run_shallow(slab, piece, own_tiles.shallow, its_threads)
       : indirect ? run_indirect(slab, piece, its_threads)
                  : run_packed_a(slab, piece, its_threads);
     });

@@ -38,8 +38,8 @@ constexpr bool kTakesPart = requires { &Narrowing::template store_part<1>; };
 // kSums has no row terms. kSymmetric has them, and all the weights' zero points are 128.
 enum class Input { kFloats, kSums, kSymmetric, kAnyZeros };
 
-// Requantises `kRuns` runs of columns in every row, so that the columns' terms stay in registers. Each stage covers
-// all the vectors, so that consecutive instructions are independent.
+// Requantises `kRuns` runs of columns in every row, so that the columns' terms stay in registers. Each stage
+// covers all the vectors, so that consecutive instructions are independent.
 template <class Narrowing, Input kInput, int kRuns>
 KP_INLINE void requantize_columns(const Requantization& job, Index column) {
   constexpr Index kWidth = kRuns * sizeof(Bytes16);
@@ -56,9 +56,12 @@ KP_INLINE void requantize_columns(const Requantization& job, Index column) {
     Float values[kRuns][kPerRun];
     KP_FOR_TILE (run, kRuns, v, kPerRun) {
       Bits sum = load_words(sums + (run * kPerRun + v) * kLanes);
-      if (kInput == Input::kFloats) sum = reinterpret_cast<Bits>(__builtin_convertvector(reinterpret_cast<Float>(sum), Int));
-      if (kInput == Input::kSymmetric) sum -= uint32_t(job.terms[row].excess) + 128 * uint32_t(job.terms[row].sum);
-      if (kInput == Input::kAnyZeros) sum -= zeros[run][v] * uint32_t(job.terms[row].sum) + uint32_t(job.terms[row].excess);
+      if (kInput == Input::kFloats)
+        sum = reinterpret_cast<Bits>(__builtin_convertvector(reinterpret_cast<Float>(sum), Int));
+      if (kInput == Input::kSymmetric)
+        sum -= uint32_t(job.terms[row].excess) + 128 * uint32_t(job.terms[row].sum);
+      if (kInput == Input::kAnyZeros)
+        sum -= zeros[run][v] * uint32_t(job.terms[row].sum) + uint32_t(job.terms[row].excess);
       values[run][v] = Simd::in_order(reinterpret_cast<Float>(sum + starts[run][v]));
     }
     KP_FOR_TILE (run, kRuns, v, kPerRun)
@@ -82,9 +85,11 @@ void requantize_as(const Requantization& given) {
   constexpr Index kRun = sizeof(Bytes16), kWidth = Narrowing::kRuns * kRun;
   const Requantization job = given;  // a copy, or every store would force a reload
   Index column = 0;
-  for (; column + kWidth <= job.columns; column += kWidth) requantize_columns<Narrowing, kInput, Narrowing::kRuns>(job, column);
+  for (; column + kWidth <= job.columns; column += kWidth)
+    requantize_columns<Narrowing, kInput, Narrowing::kRuns>(job, column);
   if constexpr (kTakesPart<Narrowing>) {
-    if (job.columns - column > kRun) requantize_columns<Narrowing, kInput, 2>(job, std::exchange(column, column + 2 * kRun));
+    if (job.columns - column > kRun)
+      requantize_columns<Narrowing, kInput, 2>(job, std::exchange(column, column + 2 * kRun));
   }
   for (; column < job.columns; column += kRun) requantize_columns<Narrowing, kInput, 1>(job, column);
 }

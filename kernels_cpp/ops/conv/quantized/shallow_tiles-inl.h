@@ -1,9 +1,9 @@
-// The tile for a shallow convolution with AVX-512 VNNI: a 1 by 1 of few channels, or a first layer. So few products
-// take no longer than their requantisation, so it does that from its registers, while the next tile multiplies.
-// Included inside a target region, after avx512_narrowing-inl.h.
+// The tile for a shallow convolution with AVX-512 VNNI: a 1 by 1 of few channels, or a first layer. So few
+// products take no longer than their requantisation, so it does that from its registers, while the next tile
+// multiplies. Included inside a target region, after avx512_narrowing-inl.h.
 //
-// The tile reads a segment in words of four bytes. If its length is no multiple of four, the last word overlaps the
-// one before, and the weights of the bytes that both have are zero in the last.
+// The tile reads a segment in words of four bytes. If its length is no multiple of four, the last word
+// overlaps the one before, and the weights of the bytes that both have are zero in the last.
 
 // Signed weights for the four k from `k0` on, less the first `skipped`.
 KP_INLINE __m512i shallow_weights(const uint32_t* panel, Index k0, Index skipped) {
@@ -32,7 +32,8 @@ KP_INLINE void add_segment(__m512i (&sums)[Rows][Vectors], const uint8_t* const 
 
 // A vector is a panel.
 template <int Vectors>
-[[gnu::noinline]] void shallow_tiles(const ShallowBytes& given_block, const Requantization& given, Index column) {
+[[gnu::noinline]] void shallow_tiles(const ShallowBytes& given_block, const Requantization& given,
+                                     Index column) {
   constexpr int kRows = ShallowBytes::kRows;
   const ShallowBytes block = given_block;  // copies, or every store would force a reload
   const Requantization job = given;
@@ -41,7 +42,8 @@ template <int Vectors>
     for (Index next = 0; next < block.length; next += 4, ++line) {
       const Index at = std::min(next, block.length - 4);
       KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v)
-        weights[line][v] = shallow_weights(block.words.from(0, column + v * kLanes).data, segment * block.length + at, next - at);
+        weights[line][v] = shallow_weights(block.words.from(0, column + v * kLanes).data,
+                                           segment * block.length + at, next - at);
     }
   }
   const uint32_t* const starts = job.starts + column;
@@ -55,13 +57,15 @@ template <int Vectors>
     Index segment = 0;
     do {
       const uint8_t* pixels[kRows];
-      KP_UNROLLED_FOR (int r = 0; r < kRows; ++r) pixels[r] = block.table[segment * block.table_stride + top + r];
+      KP_UNROLLED_FOR (int r = 0; r < kRows; ++r)
+        pixels[r] = block.table[segment * block.table_stride + top + r];
       add_segment(sums, pixels, block.length, line);
     } while (++segment < block.segments);
     KP_UNROLLED_FOR (int r = 0; r < kRows; ++r, out += job.out_stride) {
       if (top + r == job.rows) return;
       Float values[Vectors][1];
-      KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) values[v][0] = to_float(Bits(sums[r][v])) * Simd::load(multipliers + v * kLanes);
+      KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v)
+        values[v][0] = to_float(Bits(sums[r][v])) * Simd::load(multipliers + v * kLanes);
       _mm512_mask_storeu_epi8(out, outputs, pack_in_order(job, values));
     }
   }
@@ -69,7 +73,8 @@ template <int Vectors>
 
 template <int Vectors = 4>
 KP_INLINE void shallow_from(const ShallowBytes& block, const Requantization& job, Index column) {
-  for (; job.columns - column > (Vectors - 1) * kLanes; column += Vectors * kLanes) shallow_tiles<Vectors>(block, job, column);
+  for (; job.columns - column > (Vectors - 1) * kLanes; column += Vectors * kLanes)
+    shallow_tiles<Vectors>(block, job, column);
   if constexpr (Vectors > 1) shallow_from<Vectors - 1>(block, job, column);
 }
 
