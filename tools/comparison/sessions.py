@@ -59,7 +59,8 @@ def run_nodes(nodes: Sequence[Node]) -> Call:
     """One session that runs them all on the first one's inputs, and gives the first one's result."""
     feeds = {f"input{i}": np.ascontiguousarray(x) for i, x in enumerate(nodes[0].inputs)}
     types = {key: helper.np_dtype_to_tensor_dtype(x.dtype) for key, x in feeds.items()}
-    made, stored = [], {}
+    made = []
+    stored: dict[str, Any] = {}
     for place, node in enumerate(nodes):
         domain, _, op = node.op.rpartition(".")
         names = ["" if x is None else f"constant{place}.{i}" for i, x in enumerate(node.constants)]
