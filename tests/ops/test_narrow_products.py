@@ -100,6 +100,16 @@ def test_large_batches_are_the_same_on_any_number_of_threads(a, b):
 
 
 @pytest.mark.parametrize("kernel", NARROW)
+@pytest.mark.parametrize("lead", [(), (3,), (17, 2)])
+def test_long_dot_products_of_equal_terms_whose_rounding_errors_all_add_up(kernel, lead):
+    a, b = (
+        np.full((*lead, 1, 50001), 0.1, F32),
+        np.full((*lead[:1], *[1] * len(lead[1:]), 50001, 1), 1.3, F32),
+    )
+    assert_close(kp.matmul(a, b, kernel=kernel), product(a, b), F32)
+
+
+@pytest.mark.parametrize("kernel", NARROW)
 @pytest.mark.parametrize(("m", "k", "n"), [(1, 3, 1), (1, 20, 1), (3, 3, 3), (2, 40, 5), (5, 2, 35)])
 def test_infinity_stays_in_its_own_product(kernel, m, k, n):
     a, b = np.ones((41, m, k), F32), np.ones((41, k, n), F32)

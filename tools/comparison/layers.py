@@ -17,7 +17,8 @@ class Layer(NamedTuple):
     reference: Call
     tolerance: float
     node: Node | None = None
-    peers: Mapping[str, Call] = {}  # beside ONNX Runtime
+    peers: Mapping[str, Call] = {}  # beside the node
+    switch: str = ""  # a setting of ONNX Runtime, which races both with it and without
     operations: float = 0
     peers_tolerance: float | None = None
     streamed_bytes: int = (
@@ -39,6 +40,9 @@ def race_of(make: Callable[..., Layer], *arguments: Any, **keywords: Any) -> Rac
 
     peers = {name: all_of([each.peers[name] for each in layers]) for name in first.peers}
     if first.node:
-        peers[ONNX_RUNTIME] = run_nodes([each.node for each in layers if each.node])
+        nodes = [each.node for each in layers if each.node]
+        peers[ONNX_RUNTIME] = run_nodes(nodes)
+        if first.switch:
+            peers[f"{ONNX_RUNTIME} with {first.switch.rpartition('.')[2]}"] = run_nodes(nodes, first.switch)
     race = Race(all_of([each.ours for each in layers]), peers, first.operations, layers=count)
     return race.check(first.reference(), first.tolerance, first.peers_tolerance)

@@ -10,8 +10,8 @@ from torch.nn import functional
 
 import kernelpick as kp
 from comparison.layers import Layer
-from comparison.race import NUMPY, TORCH, tensor_of
-from comparison.sessions import Node
+from comparison.race import NUMPY, ONNX_RUNTIME, TORCH, tensor_of
+from comparison.sessions import Node, group_query_attention
 from kernelpick._ops.attention.samples import attention_sample
 from kernelpick._ops.conv import samples as conv_samples
 from kernelpick._ops.experts.samples import moe_sample, qmoe_sample
@@ -111,6 +111,7 @@ def nbits(
     return _prepacked(kp.matmul_nbits, call, 2e-5 if dtype == "float32" else 2e-3)._replace(
         node=Node("com.microsoft.MatMulNBits", [call["a"]], weights, form),
         operations=2 * m * k * n,
+        switch="mlas.use_lut_gemm" if bits == 2 else "",
         peers_tolerance=2e-2,
         streamed_bytes=streams * _streamed(m, *weights[:2]),
     )
@@ -125,6 +126,16 @@ def _conv_operations(sizes: conv_samples.Layer, call: Call) -> int:
     return count
 
 
+def _prepacked_by_torch(
+    x: torch.Tensor, w: torch.Tensor, bias: torch.Tensor, sizes: conv_samples.Layer
+) -> Any:
+    """As `torch.compile` runs a frozen convolution. The result is put into the order of `x`."""
+    form = [sizes.padding] * 2, [sizes.stride] * 2, [1, 1], sizes.groups
+    packed = torch.ops.mkldnn._reorder_convolution_weight(w, *form, x.shape)
+    run = partial(torch.ops.mkldnn._convolution_pointwise.default, x, packed, bias, *form, "none", [], "")
+    return (lambda: run().contiguous()) if x.is_contiguous() else run
+
+
 def conv(*numbers: int, planes: bool = False) -> Layer:
     """For floats, ONNX Runtime has only planes."""
     sizes = conv_samples.square_layer(*numbers)
@@ -136,7 +147,10 @@ def conv(*numbers: int, planes: bool = False) -> Layer:
     filters = filters.contiguous(memory_format=torch.contiguous_format if planes else torch.channels_last)
     return _prepacked(kp.conv2d, call, 1e-4)._replace(
         node=Node("Conv", [x], [w, bias], _in_onnx(sizes)),
-        peers={TORCH: partial(torch.conv2d, image, filters, offsets, **sizes.geometry)},
+        peers={
+            TORCH: partial(torch.conv2d, image, filters, offsets, **sizes.geometry),
+            f"{TORCH}, prepacked": _prepacked_by_torch(image, filters, offsets, sizes),
+        },
         operations=_conv_operations(sizes, call),
     )
 
@@ -171,7 +185,10 @@ def attention(
             return fused(tq.reshape(1, groups, -1, size), tk, tv).reshape(q.shape)
         return fused(tq, tk, tv, is_causal=causal, enable_gqa=heads > groups)
 
-    if heads == groups and not causal:
+    peers: dict[str, Any] = {TORCH: peer}
+    if causal or queries == 1:
+        peers[ONNX_RUNTIME] = group_query_attention(q, tk.numpy(), tv.numpy())
+    else:
         rows = [x.astype(np.float32).swapaxes(1, 2).reshape(1, -1, heads * size) for x in (q, k, v)]
         node = Node(
             "com.microsoft.MultiHeadAttention",
@@ -183,7 +200,7 @@ def attention(
         )
     pairs = keys * (keys + 1) // 2 if causal else queries * keys
     layer = _plain(kp.attention, q, k, v, causal=causal)
-    return layer._replace(node=node, peers={TORCH: peer}, operations=4 * heads * size * pairs)
+    return layer._replace(node=node, peers=peers, operations=4 * heads * size * pairs)
 
 
 def experts(tokens: int, quantized: bool = False) -> Layer:

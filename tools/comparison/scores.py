@@ -1,5 +1,6 @@
 """A suite's results, on each number of threads."""
 
+import re
 from collections import Counter
 from statistics import geometric_mean
 from typing import NamedTuple
@@ -30,9 +31,9 @@ class Score(NamedTuple):
         )
 
     def peers(self, label: str | None = None) -> str:
-        """Those that were the fastest, in one race or in any. The most often so goes first."""
+        """Those that were the fastest, most often first: in one race, or in any and without their settings."""
         wins = Counter(
-            result.peer
+            (result.peer if label else re.split(", | with ", result.peer)[0])
             for results in self.results.values()
             for key, result in results.items()
             if label in (None, key)

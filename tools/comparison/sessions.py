@@ -16,10 +16,12 @@ from comparison.race import Call
 Feeds = Mapping[str, Any]
 
 
-def session_of(model: Any, with_provider: bool = False) -> Any:
-    """It has as many threads as PyTorch."""
+def session_of(model: Any, with_provider: bool = False, switch: str = "") -> Any:
+    """It has as many threads as PyTorch. `switch` names a setting to turn on."""
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+    if switch:
+        options.add_session_config_entry(switch, "1")
     if with_provider:
         kernelpick.onnxruntime.add_to(options)
     return onnxruntime.InferenceSession(model, options, enable_fallback=0)
@@ -55,10 +57,27 @@ class Node(NamedTuple):
     shape: Sequence[int] | None = None
 
 
-def run_nodes(nodes: Sequence[Node]) -> Call:
+def _model_of(nodes: Sequence[Any], feeds: Feeds, constants: Feeds) -> bytes:
+    """All its results have the type of the first input."""
+    types = [helper.np_dtype_to_tensor_dtype(x.dtype) for x in feeds.values()]
+    graph = helper.make_graph(
+        nodes,
+        "nodes",
+        [
+            helper.make_tensor_value_info(key, kind, x.shape)
+            for (key, x), kind in zip(feeds.items(), types, strict=True)
+        ],
+        [helper.make_tensor_value_info(name, types[0], None) for each in nodes for name in each.output],
+        [numpy_helper.from_array(x, key) for key, x in constants.items()],
+    )
+    versions = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
+    model: bytes = helper.make_model(graph, opset_imports=versions, ir_version=10).SerializeToString()
+    return model
+
+
+def run_nodes(nodes: Sequence[Node], switch: str = "") -> Call:
     """One session that runs them all on the first one's inputs, and gives the first one's result."""
     feeds = {f"input{i}": np.ascontiguousarray(x) for i, x in enumerate(nodes[0].inputs)}
-    types = {key: helper.np_dtype_to_tensor_dtype(x.dtype) for key, x in feeds.items()}
     made = []
     stored: dict[str, Any] = {}
     for place, node in enumerate(nodes):
@@ -68,16 +87,35 @@ def run_nodes(nodes: Sequence[Node]) -> Call:
         made.append(
             helper.make_node(op, [*feeds, *names], [f"result{place}"], domain=domain, **node.attributes)
         )
-    graph = helper.make_graph(
-        made,
-        "nodes",
-        [helper.make_tensor_value_info(key, types[key], x.shape) for key, x in feeds.items()],
-        [helper.make_tensor_value_info(each.output[0], types["input0"], None) for each in made],
-        [numpy_helper.from_array(x, key) for key, x in stored.items()],
-    )
-    versions = [helper.make_opsetid("", 21), helper.make_opsetid("com.microsoft", 1)]
-    model = helper.make_model(graph, opset_imports=versions, ir_version=10)
-    run, axes, shape = in_onnx_runtime(model.SerializeToString(), feeds), nodes[0].axes, nodes[0].shape
+    run = partial(_first_result, session_of(_model_of(made, feeds, stored), switch=switch), feeds)
+    axes, shape = nodes[0].axes, nodes[0].shape
     if axes is None:
         return run
     return (lambda: run().reshape(shape).transpose(axes)) if shape else (lambda: run().transpose(axes))
+
+
+def group_query_attention(q: Any, k: Any, v: Any) -> Call:
+    """Causal, for the last queries of one sequence. The past and present caches share a buffer."""
+    (_, heads, queries, size), (_, groups, keys, _) = q.shape, k.shape
+    new = {"q": q, "k": k[:, :, -queries:], "v": v[:, :, -queries:]}
+    feeds = {name: np.ascontiguousarray(x.swapaxes(1, 2)).reshape(1, queries, -1) for name, x in new.items()}
+    feeds |= {"past_k": k.copy(), "past_v": v.copy()}
+    feeds |= {"last": np.array([keys - 1], np.int32), "length": np.array([keys], np.int32)}
+    results, form = ["result", "present_k", "present_v"], {"num_heads": heads, "kv_num_heads": groups}
+    node = helper.make_node("GroupQueryAttention", [*feeds], results, domain="com.microsoft", **form)
+    session, result = session_of(_model_of([node], feeds, {})), np.empty_like(feeds["q"])
+    values = {
+        name: onnxruntime.OrtValue.ortvalue_from_numpy(x) for name, x in (feeds | {"result": result}).items()
+    }
+    binding = session.io_binding()
+    for name in feeds:
+        binding.bind_ortvalue_input(name, values[name])
+    for name in results:
+        binding.bind_ortvalue_output(name, values[name.replace("present", "past")])
+    view = result.reshape(1, queries, heads, size).swapaxes(1, 2)
+
+    def run(_kept: object = (feeds, values)) -> Any:
+        session.run_with_iobinding(binding)
+        return view
+
+    return run

@@ -142,7 +142,7 @@ SUITES = {
         "Other widths and blocks",
         Goal(2.3, 1.25),
         _products(ops.nbits, "1x2048x2048 128x2048x2048", "8 bits", bits=8)
-        | _products(ops.nbits, "128x2048x2048", "2 bits", bits=2)
+        | _products(ops.nbits, "1x2048x2048 128x2048x2048", "2 bits", bits=2)
         | _products(ops.nbits, "128x2048x2048", "blocks of 128", block=128),
     ),
     "int8": Suite(
@@ -259,7 +259,6 @@ SUITES = {
             zero_points="float",
             streams=False,
         )
-        | _products(_by_floats, "1x2048x2048", "8 bits by floats", bits=8, streams=False)
-        | _products(_by_floats, "1x2048x2048", "2 bits by floats", bits=2, streams=False),
+        | _products(_by_floats, "1x2048x2048", "8 bits by floats", bits=8, streams=False),
     ),
 }

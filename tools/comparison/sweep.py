@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from itertools import cycle
 from statistics import geometric_mean
 
 from comparison.awkward import Calls
 from comparison.page import table, time_of
 from comparison.race import WrongResultError
 
-# An op's place in this cycle decides which calls it gets.
+# They take turns in this order, so half of the calls are products.
 OPS = (
     "matmul",
     "conv2d",
@@ -28,10 +29,8 @@ SLOWER, CLIFF = 0.9, 1 / 1.5
 def sweep(count: int, seed: int, ops: Collection[str], threads: int) -> bool:
     """Prints each call that is slower than its peer, and a summary. Returns whether none was a cliff."""
     ratios = defaultdict(list)
-    for number in range(count):
-        op = OPS[number % len(OPS)]
-        if op not in ops:
-            continue
+    chosen = [op for op in OPS if op in ops]
+    for number, op in zip(range(count), cycle(chosen)):
         label, make = getattr(Calls(seed, number), op)()
         try:
             race = make()._replace(seconds_a_turn=0.005)

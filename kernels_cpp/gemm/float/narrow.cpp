@@ -30,10 +30,10 @@ class Pieces {
   Pieces(const Product& product, const Batch::Axis& axis, const Microkernels& microkernels)
       : axis_(axis),
         microkernels_(microkernels),
-        kc_(even_part(product.k, kMaxKc, 16)),
         method_(method_for(product, microkernels.lanes)),
         a_form_(form_of_a(product, method_)),
-        b_form_(form_of_b(product, method_)) {
+        b_form_(form_of_b(product, method_)),
+        kc_(even_part(product.k, max_kc(product), 16)) {
     const Index m = product.m, n = product.n, each = m * (kc_ + n) + kc_ * n;
     const bool fits = each * axis.size <= kPieceFloats;  // which spares a tiny call the divisions
     count_ = fits ? axis.size : std::clamp<Index>(kPieceFloats / each, 1, axis.size);
@@ -58,6 +58,12 @@ class Pieces {
   }
 
  private:
+  // A dot product is spread over 16 sums or more. It goes in longer runs, unless they must be copied.
+  Index max_kc(const Product& product) const {
+    const bool is_dot = method_ == Method::kOneColumn && product.m == 1 && axis_.out_stride == 1;
+    return is_dot && a_form_ == Form::kInPlace && b_form_ == Form::kInPlace ? 16 * kMaxKc : kMaxKc;
+  }
+
   Index a_room() const { return a_form_ == Form::kInPlace ? 0 : floats_to_stage(count_, rows_, kc_); }
   Index b_room(const Product& product) const {
     return b_form_ == Form::kInPlace ? 0 : floats_to_stage(count_, kc_, product.n);
@@ -134,9 +140,9 @@ class Pieces {
 
   const Batch::Axis axis_;
   const Microkernels& microkernels_;
-  const Index kc_;
   const Method method_;
   const Form a_form_, b_form_;
+  const Index kc_;
   Index count_, rows_;  // of a piece
   Index down_, total_;  // the pieces of one product, and of all along the axis
 };
