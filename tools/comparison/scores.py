@@ -31,7 +31,7 @@ class Score(NamedTuple):
         )
 
     def peers(self, label: str | None = None) -> str:
-        """Those that were the fastest, most often first: in one race, or in any and without their settings."""
+        """The fastest, most often first: in one race, or in any and without their settings."""
         wins = Counter(
             (result.peer if label else re.split(", | with ", result.peer)[0])
             for results in self.results.values()

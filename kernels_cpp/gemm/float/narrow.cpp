@@ -38,7 +38,7 @@ class Pieces {
     const bool fits = each * axis.size <= kPieceFloats;  // which spares a tiny call the divisions
     count_ = fits ? axis.size : std::clamp<Index>(kPieceFloats / each, 1, axis.size);
     if (m * n == 1 && !fits) count_ = std::min(round_up(count_, kRowUnit), axis.size);
-    rows_ = fits || count_ > 1 ? m : std::min(m, round_up(kPieceFloats / (kc_ + n), kRowUnit));
+    rows_ = fits || count_ > 1 ? m : std::min(m, round_up(divide_up(kPieceFloats, kc_ + n), kRowUnit));
     if (method_ == Method::kTall) count_ = 1;
     if (method_ == Method::kTall || method_ == Method::kTiles ||
         (method_ == Method::kDots && b_form_ != Form::kInPlace))
