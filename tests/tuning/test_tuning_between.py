@@ -13,6 +13,8 @@ import kernelpick as kp
 from kernelpick.registry.selection.selector import Winner
 from kernelpick.registry.tuning import lines, tuner, winners
 
+pytestmark = pytest.mark.thorough  # they wait for the timer
+
 
 def cases(*sizes):
     return [(normal(size),) for size in sizes]

@@ -64,7 +64,7 @@ def page(scores: Sequence[Score], cpu: str, runs: int, chart: str) -> str:
     names = ("numpy", "torch", "transformers", "onnxruntime", "openvino")
     peers = ", ".join(f"{name} {version(name)}" for name in names)
     blas = " and ".join(pool["architecture"] for pool in threadpool_info() if pool.get("architecture"))
-    sample = f"and the median of {runs} runs" if runs > 1 else "in one run"
+    sample = {1: "in one run", 2: "and the lower of two runs"}.get(runs, f"and the median of {runs} runs")
     head = (
         f"# Speed on {cpu}\n\n"
         f"`tools/compare --publish` wrote this page, with Python {platform.python_version()}, {peers}"
