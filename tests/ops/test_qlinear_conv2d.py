@@ -136,6 +136,15 @@ def test_a_sum_and_its_bias_may_pass_32_bits(groups):
     assert (assert_exact_everywhere(x, constants) == 128).all()
 
 
+@pytest.mark.parametrize(("channels", "groups"), [(3, 1), (16, 1), (1, 70)])
+@pytest.mark.parametrize("symmetric", [True, False])
+def test_dead_channels_with_a_bias_at_the_limit_among_ordinary_ones(channels, groups, symmetric):
+    x, constants = random_qlinear((1, channels * groups, 9, 9), (70, channels, 3, 3), symmetric=symmetric)
+    constants["bias"][[2, 33, 69]] = 2**31 - 1, -(2**31), 2**31 - 9999
+    constants["w_scale"][[2, 33, 69]] = 1e-8
+    assert_exact_everywhere(channels_last(x), constants | {"groups": groups})
+
+
 @pytest.mark.parametrize("groups", [1, 80])
 @pytest.mark.parametrize(("weight", "end"), [(127, 255), (-128, 0)])
 def test_a_scaled_sum_past_32_bits_saturates(groups, weight, end):

@@ -193,6 +193,7 @@ struct ShallowBytes {
   Index table_stride, segments;
   Index length;  // of a segment: 4 or more
   gemm::quantized::Lines<uint32_t> words;
+  const int64_t* large_bias;  // of each output, if one of them may take its sum past 32 bits; or null
 };
 
 // The transforms of F(2 x 2, 3 x 3) in integers, which is exact. They take channels a k-unroll at a time, and

@@ -49,7 +49,8 @@ Requantizer::Requantizer(const kp_call& call, const Microkernels& microkernels)
     symmetric_ &= zeros_[output] == 128;
     largest_bias = std::max(largest_bias, std::abs(bias_[output]));
   }
-  overflows_ = 255.0 * 255 * w.shape[1] * w.shape[2] * w.shape[3] + largest_bias > INT32_MAX;
+  safe_bias_ = INT32_MAX - 255.0 * 255 * w.shape[1] * w.shape[2] * w.shape[3];
+  overflows_ = largest_bias > safe_bias_;
 
   const uint8_t flip = flip_of(call.out->dtype);
   x_zero_ = element<uint8_t>(argument(call, QlinearConv2d::x_zero_point), 0) ^ flip;
@@ -76,28 +77,34 @@ Requantization Requantizer::job(Index first, Index columns) const {
 }
 
 void Requantizer::write(const Sums& sums, Index first, uint8_t* out, Index out_stride) const {
-  if (overflows_ || sums.dtype == KP_INT64) return write_slowly(sums, first, out, out_stride);
-  Requantization its = job(first, sums.columns);
-  its.sums = sums.data, its.dtype = sums.dtype, its.sums_stride = sums.stride, its.rows = sums.rows;
-  its.terms = sums.terms, its.out = out, its.out_stride = out_stride;
-  microkernels_.requantize(its);
+  if (sums.dtype != KP_INT64) {
+    Requantization its = job(first, sums.columns);
+    its.sums = sums.data, its.dtype = sums.dtype, its.sums_stride = sums.stride, its.rows = sums.rows;
+    its.terms = sums.terms, its.out = out, its.out_stride = out_stride;
+    microkernels_.requantize(its);
+  }
+  // Quantisers give a dead channel tiny weights, and so a bias near the limit. It must not slow the others.
+  for (Index column = 0; column < sums.columns && (overflows_ || sums.dtype == KP_INT64); ++column) {
+    if (sums.dtype == KP_INT64 || std::abs(bias_[first + column]) > safe_bias_)
+      write_in_64_bits(sums, column, first + column, out + column, out_stride);
+  }
 }
 
-// What Microkernels::requantize does, in 64 bits.
-void Requantizer::write_slowly(const Sums& sums, Index first, uint8_t* out, Index out_stride) const {
-  for (Index row = 0; row < sums.rows; ++row) {
-    for (Index column = 0, output = first; column < sums.columns; ++column, ++output) {
-      const Index at = row * sums.stride + column;
-      int64_t sum = sums.dtype == KP_FLOAT32 ? static_cast<int64_t>(static_cast<const float*>(sums.data)[at])
-                    : sums.dtype == KP_INT32 ? static_cast<const int32_t*>(sums.data)[at]
-                                             : static_cast<const int64_t*>(sums.data)[at];
-      sum -= subtracted_[output] +
-             (sums.terms ? zeros_[output] * sums.terms[row].sum + sums.terms[row].excess : 0);
-      if (sums.dtype == KP_INT32) sum = static_cast<int32_t>(sum);
-      const float scaled = static_cast<float>(sum + bias_[output]) * multipliers_[output];
-      const int value = static_cast<int>(std::nearbyint(std::clamp(scaled, job_.low, job_.high)));
-      out[row * out_stride + column] = static_cast<uint8_t>((value + job_.zero) ^ job_.flip);
-    }
+// Writes the results of one column that Microkernels::requantize could not compute.
+void Requantizer::write_in_64_bits(const Sums& given, Index column, Index output, uint8_t* out,
+                                   Index out_stride) const {
+  const Sums sums = given;  // copies, or every store would force a reload
+  const int64_t subtracted = subtracted_[output], zero = zeros_[output], bias = bias_[output];
+  for (Index row = 0, at = column; row < sums.rows; ++row, at += sums.stride) {
+    int64_t sum = sums.dtype == KP_FLOAT32 ? static_cast<int64_t>(static_cast<const float*>(sums.data)[at])
+                  : sums.dtype == KP_INT32 ? static_cast<const int32_t*>(sums.data)[at]
+                                           : static_cast<const int64_t*>(sums.data)[at];
+    sum -= subtracted + (sums.terms ? zero * sums.terms[row].sum + sums.terms[row].excess : 0);
+    const int64_t total = (sums.dtype == KP_INT32 ? static_cast<int32_t>(sum) : sum) + bias;
+    if (sums.dtype != KP_INT64 && total == static_cast<int32_t>(total)) continue;
+    const float scaled = static_cast<float>(total) * multipliers_[output];
+    const int value = static_cast<int>(std::nearbyint(std::clamp(scaled, job_.low, job_.high)));
+    out[row * out_stride] = static_cast<uint8_t>((value + job_.zero) ^ job_.flip);
   }
 }
 

@@ -27,6 +27,8 @@ class Requantizer {
   bool symmetric() const { return symmetric_; }                            // whether all `w_zeros` are 128
   bool overflows() const { return overflows_; }  // whether a sum plus its bias may overflow 32 bits
 
+  const int64_t* bias() const { return bias_; }
+
   // The per-column and scalar fields for some outputs. The caller fills in the sums and the result.
   Requantization job(Index first, Index columns) const;
 
@@ -39,7 +41,7 @@ class Requantizer {
   void write(const Sums& sums, Index first, uint8_t* out, Index out_stride) const;
 
  private:
-  void write_slowly(const Sums& sums, Index first, uint8_t* out, Index out_stride) const;
+  void write_in_64_bits(const Sums& sums, Index column, Index output, uint8_t* out, Index out_stride) const;
 
   const Microkernels& microkernels_;
   const Index padded_;
@@ -50,6 +52,7 @@ class Requantizer {
   Requantization job_{};
   uint8_t x_zero_;
   bool symmetric_ = true;
+  double safe_bias_;  // the largest with which no sum can overflow
   bool overflows_;
 };
 

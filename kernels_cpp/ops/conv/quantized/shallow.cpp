@@ -13,8 +13,7 @@ constexpr Index kMinMc = 48, kMaxMc = 384, kNc = 64;
 }  // namespace
 
 bool suits_shallow(const Convolution& convolution, const BytePiece& piece) {
-  if (convolution.x.dtype != KP_UINT8 || !piece.requantizer.symmetric() || piece.requantizer.overflows())
-    return false;
+  if (convolution.x.dtype != KP_UINT8 || !piece.requantizer.symmetric()) return false;
   const Indirection<uint8_t> indirection(convolution, 0);
   return indirection.depth() >= 4 &&
          indirection.segments() * divide_up(indirection.depth(), 4) <= ShallowBytes::kMostLines;
@@ -39,7 +38,9 @@ void run_shallow(const Convolution& convolution, const BytePiece& piece, Shallow
       std::fill_n(table + segment * padded + rows, padded - rows, indirection.padding());
     Requantization job = piece.requantizer.job(piece.first + left, columns);
     job.rows = rows, job.out = y.at<uint8_t>(0, 0, top) + left, job.out_stride = y.pixel_stride;
-    tiles({table, padded, segments, indirection.depth(), piece.filters.matrix(0).words.from(0, left)}, job);
+    tiles({table, padded, segments, indirection.depth(), piece.filters.matrix(0).words.from(0, left),
+           piece.requantizer.overflows() ? piece.requantizer.bias() + piece.first + left : nullptr},
+          job);
   });
 }
 

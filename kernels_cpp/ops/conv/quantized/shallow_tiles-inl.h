@@ -30,8 +30,23 @@ KP_INLINE void add_segment(__m512i (&sums)[Rows][Vectors], const uint8_t* const 
   } while ((next += 4) < length);
 }
 
+// Shallow sums are under 2^25. With a bias past 2^30, a total has the sign of that bias, and so can be
+// converted as an unsigned number even if it wrapped around.
+struct LargeBiases {
+  __mmask16 positive = 0, negative = 0;
+
+  KP_INLINE void find(const int64_t* bias) {
+    for (int lane = 0; lane < kLanes; ++lane)
+      positive |= (bias[lane] > 1 << 30) << lane, negative |= (bias[lane] < -(1 << 30)) << lane;
+  }
+  KP_INLINE Float mend(Float converted, __m512i totals) const {
+    const Float magnitudes = _mm512_maskz_cvtepu32_ps(negative, __m512i(-Bits(totals)));
+    return _mm512_mask_mov_ps(_mm512_mask_cvtepu32_ps(converted, positive, totals), negative, -magnitudes);
+  }
+};
+
 // A vector is a panel.
-template <int Vectors>
+template <int Vectors, bool kLargeBias>
 [[gnu::noinline]] void shallow_tiles(const ShallowBytes& given_block, const Requantization& given,
                                      Index column) {
   constexpr int kRows = ShallowBytes::kRows;
@@ -46,6 +61,8 @@ template <int Vectors>
                                            segment * block.length + at, next - at);
     }
   }
+  LargeBiases large[Vectors];
+  for (int v = 0; kLargeBias && v < Vectors; ++v) large[v].find(block.large_bias + column + v * kLanes);
   const uint32_t* const starts = job.starts + column;
   const float* const multipliers = job.multipliers + column;
   const __mmask64 outputs = job.columns - column >= 64 ? ~0ull : (1ull << (job.columns - column)) - 1;
@@ -64,8 +81,12 @@ template <int Vectors>
     KP_UNROLLED_FOR (int r = 0; r < kRows; ++r, out += job.out_stride) {
       if (top + r == job.rows) return;
       Float values[Vectors][1];
-      KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v)
-        values[v][0] = to_float(Bits(sums[r][v])) * Simd::load(multipliers + v * kLanes);
+      KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) values[v][0] = to_float(Bits(sums[r][v]));
+      if constexpr (kLargeBias) {
+        keep_in_memory(large);
+        KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) values[v][0] = large[v].mend(values[v][0], sums[r][v]);
+      }
+      KP_UNROLLED_FOR (int v = 0; v < Vectors; ++v) values[v][0] *= Simd::load(multipliers + v * kLanes);
       _mm512_mask_storeu_epi8(out, outputs, pack_in_order(job, values));
     }
   }
@@ -74,7 +95,8 @@ template <int Vectors>
 template <int Vectors = 4>
 KP_INLINE void shallow_from(const ShallowBytes& block, const Requantization& job, Index column) {
   for (; job.columns - column > (Vectors - 1) * kLanes; column += Vectors * kLanes)
-    shallow_tiles<Vectors>(block, job, column);
+    block.large_bias ? shallow_tiles<Vectors, true>(block, job, column)
+                     : shallow_tiles<Vectors, false>(block, job, column);
   if constexpr (Vectors > 1) shallow_from<Vectors - 1>(block, job, column);
 }
 
