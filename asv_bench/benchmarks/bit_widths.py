@@ -1,4 +1,4 @@
-"""The prepacked `matmul_nbits` at each width of weights, since its workloads all have 4 bits."""
+"""The prepacked `matmul_nbits` at each width of weights, on the calls that asv tracks at 4 bits."""
 
 from importlib import import_module
 from typing import ClassVar

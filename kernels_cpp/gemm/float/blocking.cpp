@@ -82,7 +82,7 @@ Blocking for_pairs(Product product, const Microkernels& microkernels) {
   const Index k = std::exchange(product.k, std::min(divide_up(product.k, 2), kMaxKc / 2));
   if (product.packed) product.b.column_stride = 0;
   Blocking blocking = for_copies(product, microkernels);
-  blocking.kc = even_part(k, std::max<Index>(std::max(2 * blocking.kc, std::min(k / 256, kMaxKc)), 1), 32);
+  blocking.kc = even_part(k, std::max(2 * blocking.kc, std::min(k / 256, kMaxKc)), 32);
   return blocking;
 }
 

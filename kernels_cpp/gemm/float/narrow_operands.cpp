@@ -94,33 +94,31 @@ Staged Stager::copy(Matrices from) {
 }
 
 Stack<const float> Stager::copy_by_rows(const Matrices& from) const {
-  const Microkernels& microkernels = microkernels_;
-  float* const to = scratch_;
   const Index size = from.count * from.rows * from.columns;
   const auto widen_run = [&](const Matrix& run) {
-    microkernels.widen(run, 1, size, {to, KP_FLOAT32, 0, microkernels.nr});
+    microkernels_.widen(run, 1, size, {scratch_, KP_FLOAT32, 0, microkernels_.nr});
   };
   Index pitch = from.columns;
   if (const Index spacing = even_spacing(from)) {
     widen_run({from.first.data, from.first.dtype, 0, spacing});
   } else if (from.columns >= kLongRun && (from.first.column_stride == 1 || from.rows * from.columns >= 64)) {
-    pitch = round_up(from.columns, microkernels.lanes);
-    const Panels rows{to, KP_FLOAT32, pitch, microkernels.nr};
+    pitch = round_up(from.columns, microkernels_.lanes);
+    const Panels rows{scratch_, KP_FLOAT32, pitch, microkernels_.nr};
     if (from.rows == 1)
-      microkernels.widen({from.first.data, from.first.dtype, from.next, from.first.column_stride}, from.count,
-                         from.columns, rows);
+      microkernels_.widen({from.first.data, from.first.dtype, from.next, from.first.column_stride},
+                          from.count, from.columns, rows);
     for (Index i = 0; from.rows > 1 && i < from.count; ++i) {
-      microkernels.widen(from.first.offset(i * from.next), from.rows, from.columns,
-                         {to + i * from.rows * pitch, KP_FLOAT32, pitch, microkernels.nr});
+      microkernels_.widen(from.first.offset(i * from.next), from.rows, from.columns,
+                          {scratch_ + i * from.rows * pitch, KP_FLOAT32, pitch, microkernels_.nr});
     }
   } else if (from.first.dtype == KP_FLOAT32) {
-    gather<float>(from, to);
+    gather<float>(from, scratch_);
   } else {
-    float* const halves = to + round_up(size, kWidestVector);
+    float* const halves = scratch_ + round_up(size, kWidestVector);
     gather<uint16_t>(from, halves);
     widen_run({halves, from.first.dtype, 0, 1});
   }
-  return {to, pitch, from.count == 1 ? 0 : from.rows * pitch};
+  return {scratch_, pitch, from.count == 1 ? 0 : from.rows * pitch};
 }
 
 }  // namespace kp::gemm::floats

@@ -108,16 +108,25 @@ class Task {
     if (!microkernels_.pair_a(from, rows, depth, to, line_)) throw TooSmallForPairs();
   }
 
-  // Float32 rows are read in place, unless the blocking asks for a copy.
-  Matrix read_a(Index top, Index k0, Index rows, Index depth) const {
-    const Matrix a = product_.a.from(product_.stacked ? 0 : area_.row + top, k0);
-    if (!a_floats_) return a;
-    if (!product_.stacked) copy_a(a, 0, rows, depth);
-    for (Index done = 0, count; product_.stacked && done < rows; done += count) {
-      const Index each = product_.stacked->first().m, row = area_.row + top + done;
+  // Copies the rows from `first` on, from each of the stacked products that has some of them.
+  void copy_stacked_a(Index first, Index k0, Index rows, Index depth) const {
+    const Index each = product_.stacked->first().m;
+    for (Index done = 0, count; done < rows; done += count) {
+      const Index row = first + done;
       count = std::min(rows - done, each - row % each);
       copy_a(product_.a.offset(product_.stacked->a_offset(row / each)).from(row % each, k0), done, count,
              depth);
+    }
+  }
+
+  // Float32 rows are read in place, unless the blocking asks for a copy.
+  Matrix read_a(Index top, Index k0, Index rows, Index depth) const {
+    if (product_.stacked) {
+      copy_stacked_a(area_.row + top, k0, rows, depth);
+    } else {
+      const Matrix a = product_.a.from(area_.row + top, k0);
+      if (!a_floats_) return a;
+      copy_a(a, 0, rows, depth);
     }
     return {scratch_.as<float>(), KP_FLOAT32, line_, 1};
   }

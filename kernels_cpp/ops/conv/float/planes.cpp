@@ -83,8 +83,6 @@ class Planes {
   Planes(const Convolution& convolution, const Filters& filters, const Epilogue& epilogue,
          const Microkernels& microkernels, int threads)
       : convolution_(convolution),
-        x_(convolution.x),
-        y_(convolution.y),
         filters_(filters),
         epilogue_(epilogue),
         microkernels_(microkernels),
@@ -262,8 +260,8 @@ class Planes {
     }
   }
 
-  const Convolution convolution_;
-  const Images x_, y_;
+  const Convolution& convolution_;
+  const Images &x_ = convolution_.x, &y_ = convolution_.y;
   const Filters& filters_;
   const Epilogue& epilogue_;
   const Microkernels& microkernels_;
@@ -291,7 +289,8 @@ bool suits_planes(const Convolution& convolution) {
 
 void run_planes(const Convolution& convolution, const Filters& filters, const Epilogue& epilogue,
                 const Microkernels& microkernels, int threads) {
-  Planes(flattened(convolution), filters, epilogue, microkernels, threads).run(threads);
+  const Convolution flat = flattened(convolution);
+  Planes(flat, filters, epilogue, microkernels, threads).run(threads);
 }
 
 }  // namespace kp::conv::floats
